@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from aot.dialects import hal, stream
 from aot.emit import scalars
-from aot.emit.host_code import Globals, Printed, declaration, print_body, print_sizes
+from aot.emit.host_code import Printed, print_body, print_sizes
+from aot.emit.host_commands import Globals
+from aot.emit.host_writer import declaration
 from aot.emit.names import Symbols, clean
 from aot.ir.core import Op, Region, Value
 from aot.ir.types import ComplexType, TensorType, element_type, is_integer, storage_bits

@@ -8,7 +8,8 @@ from aot.dialects import hal
 from aot.dialects.builtin import Module
 from aot.dialects.device import FAST_BANK, kernel_target_of, target_of
 from aot.emit.custom_ops import CustomOp, outline_custom_ops
-from aot.emit.host_code import Globals, Printed, print_body
+from aot.emit.host_code import Printed, print_body
+from aot.emit.host_commands import Globals
 from aot.emit.instruments import Instruments, outline_instruments
 from aot.emit.interface import Function, claim_function
 from aot.emit.kernel_code import KernelCode, build_kernel_code
