@@ -57,6 +57,7 @@ class Options:
     probe: tuple[str, ...] = ()
     probe_print: tuple[str, ...] = ()
     profile: bool = False
+    gpu: str | None = None  # a name, or the text of an `#iree_gpu.target`
 
     @property
     def custom_op_files(self) -> dict[str, str]:

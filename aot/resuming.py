@@ -20,7 +20,7 @@ from aot.targets.catalog import resolve_target
 _CHOICES = "aot.options"
 _INPUT_OPTIONS = ("shape", "max_shape", "bind")
 _STREAM_OPTIONS = ("optimize", "ram_budget", "fast_bank", "kernels")
-_TARGET_OPTIONS = ("target", "cpu", "features", "triple", "float_abi")
+_TARGET_OPTIONS = ("target", "cpu", "features", "triple", "float_abi", "gpu")
 
 
 def record_choices(module: Module, phase: str, options: Options) -> None:
@@ -46,8 +46,11 @@ def resumed_options(module: Module, options: Options, given: Mapping[str, Any]) 
 
     target = target_of(module)
     wanted = {name: given[name] for name in _TARGET_OPTIONS if given.get(name) is not None}
-    if wanted and resolve_target(Options(**{"target": target.name, **wanted})) != target:
-        described = f"{target.name} ({target.cpu}, {target.float_abi} float ABI)"
+    own: dict[str, Any] = {"target": target.name, "gpu": target.gpu and str(target.gpu)}
+    keeps_kind = wanted.get("target", target.name) == target.name
+    if wanted and resolve_target(Options(**(own if keeps_kind else {}) | wanted)) != target:
+        details = target.gpu.arch if target.gpu else f"{target.cpu}, {target.float_abi} float ABI"
+        described = f"{target.name} ({details})"
         raise _conflict(f"target {described}", "the target options")
     recorded = module.attributes.get(_CHOICES)
     defaults = Options()
@@ -59,11 +62,11 @@ def resumed_options(module: Module, options: Options, given: Mapping[str, Any]) 
             raise _conflict(f"{name}={value}", name)
     return replace(
         options,
-        target=target.name,
         cpu=target.cpu,
         features=",".join(target.features),
         triple=target.triple,
         float_abi=target.float_abi,
+        **own,
         **chosen,
     )
 

@@ -15,17 +15,24 @@ from aot.cli.streams import read_source
 from aot.cli.values.reading import ValueReader
 from aot.errors import UsageError
 from aot.options import FLOAT_ABIS, KERNEL_BACKENDS, OPTIMIZE_MODES, PHASES
+from aot.targets.gpu_catalog import GPU_TARGETS
 
 _IREE_ALIASES = {
     "--iree-llvmcpu-target-cpu": "cpu",
     "--iree-llvmcpu-target-cpu-features": "features",
     "--iree-llvmcpu-target-triple": "triple",
     "--iree-llvmcpu-target-float-abi": "float_abi",
+    "--iree-vulkan-target": "gpu",
+    "--iree-vulkan-target-triple": "gpu",
+    "--iree-vulkan-target-features": "features",
+}
+# The flags with which IREE chooses the kind of device, and the target that each value asks for.
+_IREE_DEVICES = {
+    "--iree-hal-target-device": {"local": None, **{name: name for name in GPU_TARGETS}},
+    "--iree-hal-target-backends": {"llvm-cpu": None, **{f"{n}-spirv": n for n in GPU_TARGETS}},
 }
 # IREE's flags that have one value which asks for what aot always does.
 _IREE_CONSTANTS = {
-    "--iree-hal-target-device": "local",
-    "--iree-hal-target-backends": "llvm-cpu",
     "--iree-hal-local-target-device-backends": "llvm-cpu",
     "--iree-input-demote-f64-to-f32": "false",
     "--iree-input-demote-i64-to-i32": "false",
@@ -36,6 +43,7 @@ _KEYWORDS = (
     "features",
     "triple",
     "float_abi",
+    "gpu",
     "name",
     "kernels",
     "optimize",
@@ -60,6 +68,7 @@ def add_compile_options(parser: argparse.ArgumentParser, whole_pipeline: bool = 
     add("--features", metavar="+A,-B", help="turn CPU features on or off")
     add("--triple", help="an LLVM target triple")
     add("--float-abi", choices=FLOAT_ABIS, help="hard by default, where the core has an FPU")
+    add("--gpu", metavar="NAME", help="the GPU for Vulkan: a name, local, or #iree_gpu.target<...>")
     add("--kernels", choices=KERNEL_BACKENDS, help="an LLVM object (the default) or portable C")
     add("--optimize", choices=OPTIMIZE_MODES, help="favour time (the default), RAM or flash")
     add("--ram-budget", metavar="SIZE", help="take the fastest plan that fits, such as 64KiB")
@@ -78,7 +87,7 @@ def add_compile_options(parser: argparse.ArgumentParser, whole_pipeline: bool = 
     add_debug_options(parser, whole_pipeline)
     for flag, keyword in _IREE_ALIASES.items():
         add(flag, dest=keyword, help=argparse.SUPPRESS)
-    for flag in _IREE_CONSTANTS:
+    for flag in (*_IREE_CONSTANTS, *_IREE_DEVICES):
         add(flag, dest=flag, help=argparse.SUPPRESS)
 
 
@@ -92,12 +101,27 @@ def compile_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
             raise UsageError(f"{flag}={value} has no meaning for aot, which only does {supported}")
     given = {name: getattr(arguments, name, None) for name in _KEYWORDS}
     keywords = {name: value for name, value in given.items() if value is not None}
+    _apply_iree_device(arguments, keywords)
     for name in ("shape", "max_shape", "bind"):
         if name in keywords:
             keywords[name] = _by_input(keywords[name], _flag(name))
     if "bind" in keywords:
         keywords["bind"] = {name: _bound_value(text) for name, text in keywords["bind"].items()}
     return keywords | debug_keywords(arguments)
+
+
+def _apply_iree_device(arguments: argparse.Namespace, keywords: dict[str, Any]) -> None:
+    for flag, targets in _IREE_DEVICES.items():
+        if (value := getattr(arguments, flag)) is None:
+            continue
+        if value not in targets:
+            choices = ", ".join(targets)
+            raise UsageError(f"{flag}={value} has no meaning for aot, which only does {choices}")
+        if targets[value]:
+            keywords.setdefault("target", targets[value])
+        chosen = keywords.get("target", "vulkan" if "gpu" in keywords else None)
+        if targets[value] != (chosen if chosen in GPU_TARGETS else None):
+            raise UsageError(f"{flag}={value} does not go with target {chosen}; leave one out")
 
 
 def compile_model(path: str, keywords: dict[str, Any]) -> api.Program:

@@ -1,4 +1,4 @@
-"""The target as a module attribute, so that printed Stream and HAL IR resumes for the same CPU."""
+"""The target as a module attribute, so that printed Stream and HAL IR resumes on the same one."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ from dataclasses import replace
 
 from aot.dialects.builtin import Module
 from aot.errors import ModelError
-from aot.ir.attributes import record
+from aot.ir.attributes import PARSED_ATTRIBUTES, record
 from aot.options import Options
 from aot.targets.catalog import resolve_target
 from aot.targets.description import DotProduct, Target
+from aot.targets.gpu import Gpu
+from aot.targets.gpu_text import ATTRIBUTE, parse_gpu
 
 TARGET = "aot.target"
 # The arena offset from which on its bytes may lie in a second, faster bank of memory.
 FAST_BANK = "aot.fast_bank_offset"
+
+PARSED_ATTRIBUTES[ATTRIBUTE] = parse_gpu
 
 
 @record("aot.target")
@@ -24,6 +28,7 @@ class TargetChoice:
     triple: str
     float_abi: str
     is_portable: bool = False  # the kernels are printed as plain C
+    gpu: Gpu | None = None
 
 
 def set_target(module: Module, target: Target, is_portable: bool = False) -> None:
@@ -34,6 +39,7 @@ def set_target(module: Module, target: Target, is_portable: bool = False) -> Non
         target.triple,
         target.float_abi,
         is_portable,
+        target.gpu,
     )
 
 
@@ -42,7 +48,8 @@ def target_of(module: Module) -> Target:
     if not isinstance(choice, TargetChoice):
         raise ModelError(f"the module has no {TARGET} attribute; the Stream phase sets it")
     options = Options(choice.name, choice.cpu, choice.features, choice.triple, choice.float_abi)
-    return resolve_target(options)
+    target = resolve_target(options)
+    return replace(target, gpu=choice.gpu) if target.gpu and choice.gpu else target
 
 
 def kernel_target_of(module: Module) -> Target:

@@ -109,6 +109,8 @@ class Dense:
         return f"Dense({self.type}, {self.item() if self.is_splat else '...'})"
 
 
+# Attributes with a syntax of their own: what reads each from its text. `str` prints them.
+PARSED_ATTRIBUTES: dict[str, Callable[[str], object]] = {}
 RECORDS: dict[str, type] = {}
 _Class = TypeVar("_Class", bound=type)
 

@@ -12,6 +12,7 @@ from aot.errors import UsageError, did_you_mean
 from aot.options import Options
 from aot.targets.cpus import AARCH64, ARM, RISCV, X86_64, Architecture
 from aot.targets.description import DotProduct, Target
+from aot.targets.gpu_catalog import GPU_TARGETS, VULKAN, resolve_gpu_target
 
 HOST = "host"
 
@@ -59,7 +60,7 @@ PRESETS = {
         ("+m", "+a", "+f", "+d", "+c", "+v"),
     ),
 }
-TARGET_NAMES = (HOST, *PRESETS)
+TARGET_NAMES = (HOST, *PRESETS, *GPU_TARGETS)
 
 # Cores that run the code of a preset other than their namesake, or need another triple.
 _ARM_RELATIVES = {
@@ -72,7 +73,9 @@ _RV32_CPUS = ("generic-rv32", "sifive-e31", "sifive-e34", "sifive-e76")
 
 
 def resolve_target(options: Options) -> Target:
-    """Resolving a result's own name, CPU, features, triple and float ABI gives it again."""
+    """Resolving a result's own name, CPU, features, triple, float ABI and GPU gives it again."""
+    if options.target in GPU_TARGETS or options.gpu is not None:
+        return resolve_gpu_target(VULKAN if options.target == HOST else options.target, options)
     name, preset = _choose_preset(options)
     cpu = _choose_cpu(name, preset, options.cpu)
     is_detected = name == HOST and options.cpu in (None, HOST)
@@ -95,6 +98,8 @@ def resolve_target(options: Options) -> Target:
 
 
 def summary_of(name: str) -> str:
+    if name in GPU_TARGETS:
+        return GPU_TARGETS[name][0]
     return "this machine, with every feature it has" if name == HOST else PRESETS[name].summary
 
 

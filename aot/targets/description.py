@@ -1,9 +1,11 @@
-"""What the compiler knows about a CPU. Schedules and back ends read this and no CPU's name."""
+"""What the compiler knows about a device. Schedules and back ends read this, and not its name."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+
+from aot.targets.gpu import Gpu
 
 
 class DotProduct(Enum):
@@ -19,7 +21,7 @@ class DotProduct(Enum):
 @dataclass(frozen=True)
 class Target:
     name: str
-    architecture: str  # "x86-64", "aarch64", "arm" or "riscv"
+    architecture: str  # "x86-64", "aarch64", "arm", "riscv" or "gpu"
     triple: str
     cpu: str
     features: tuple[str, ...]  # LLVM's, each with its + or -
@@ -40,6 +42,7 @@ class Target:
     llvm_abi: str = ""
     code_model: str = "small"
     cflags: tuple[str, ...] = ()  # what a GCC-style compiler needs to match the kernels
+    gpu: Gpu | None = None  # where there is one, the kernels are shaders for it
 
     @property
     def alignment(self) -> int:

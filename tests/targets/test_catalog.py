@@ -5,7 +5,7 @@ import pytest
 
 from aot.errors import UsageError
 from aot.options import FLOAT_ABIS, Options
-from aot.targets.catalog import PRESETS, TARGET_NAMES, resolve_target
+from aot.targets.catalog import PRESETS, resolve_target
 from aot.targets.description import DotProduct
 
 
@@ -14,7 +14,7 @@ def resolve(target="host", **options):
 
 
 ADJUSTED = [
-    *({"target": name} for name in TARGET_NAMES),
+    *({"target": name} for name in ("host", *PRESETS)),
     *(
         {"target": name, "float_abi": abi}
         for name in ("cortex-m55", "rv64gcv")
@@ -70,7 +70,7 @@ def test_a_triple_alone_chooses_the_target_and_its_float_abi():
     ("options", "message"),
     [
         ({"target": "cortex-m44"}, "did you mean cortex-m4"),
-        ({"target": "vulkan"}, "choose from host"),
+        ({"target": "wasm"}, "choose from host"),
         ({"target": "x86-64-v3", "cpu": "haswel"}, "did you mean haswell"),
         ({"cpu": "cortex-m4"}, "use --target cortex-m4"),
         ({"target": "cortex-m4", "cpu": "cortex-m85"}, "use --target cortex-m55"),

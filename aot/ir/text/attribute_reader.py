@@ -6,9 +6,9 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from aot.errors import NOWHERE, Location, did_you_mean
+from aot.errors import NOWHERE, Location, UsageError, did_you_mean
 from aot.ir.affine import AffineMap
-from aot.ir.attributes import RECORDS, UNIT, Dense, OpaqueAttribute, Symbol
+from aot.ir.attributes import PARSED_ATTRIBUTES, RECORDS, UNIT, Dense, OpaqueAttribute, Symbol
 from aot.ir.text import numbers
 from aot.ir.text.affine_reader import read_affine_map
 from aot.ir.text.attribute_text import DenseArray, FunctionType
@@ -271,6 +271,11 @@ class AttributeReader(Scanner):
         if "." not in name and not self.at("<"):
             raise self.error(f"{name} is not defined{did_you_mean(name, self._aliases)}", start)
         text = name + (self.skip_brackets() if self.at("<") else "")
+        if name in PARSED_ATTRIBUTES:
+            try:
+                return PARSED_ATTRIBUTES[name](text)
+            except UsageError as error:
+                raise self.error(error.message, start) from None
         return OpaqueAttribute(f"{text} : {self.type()}" if self.accept(":") else text)
 
     def _record(self, name: str, start: int) -> object:

@@ -1,0 +1,56 @@
+"""The targets that are GPUs, and how the options that choose the device become a `Target`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from aot.errors import UsageError
+from aot.options import Options
+from aot.targets.description import Target
+from aot.targets.gpu import Gpu
+from aot.targets.gpu_text import parse_gpu
+from aot.targets.gpus import DEFAULT_GPU, GPUS, METAL, WEBGPU, named_gpu
+from aot.targets.spirv_environment import parse_features
+
+VULKAN = "vulkan"
+# Each with its summary, and the device that it has unless `--gpu` names another.
+GPU_TARGETS = {
+    VULKAN: ("a GPU through Vulkan; --gpu says which", GPUS[DEFAULT_GPU]),
+    "metal": ("MSL shaders and a dispatch plan, with no C runtime", METAL),
+    "webgpu": ("WGSL shaders and a dispatch plan, with no C runtime", WEBGPU),
+}
+
+
+def resolve_gpu_target(name: str, options: Options) -> Target:
+    if name not in GPU_TARGETS:
+        raise UsageError(f"--gpu does not apply to target {name}; use --target {VULKAN}")
+    for option in ("cpu", "triple", "fast_bank", "code_section"):
+        if getattr(options, option):
+            raise UsageError(
+                f"--{option.replace('_', '-')} is for CPUs, and {name} is a GPU target"
+            )
+    if options.float_abi not in (None, "hard") or options.kernels != "llvm":
+        flag = "--float-abi" if options.kernels == "llvm" else "--kernels"
+        raise UsageError(f"{flag} is for CPUs, and {name} is a GPU target")
+    gpu = GPU_TARGETS[name][1] if options.gpu is None else describe_gpu(options.gpu)
+    if options.features:
+        parse_features(options.features)
+        gpu = replace(gpu, features="".join(options.features.split()))
+    return Target(
+        name,
+        architecture="gpu",
+        triple="",
+        cpu="",
+        features=(),
+        float_abi="hard",
+        pointer_bits=32,
+        is_microcontroller=False,
+        integer_registers=32,
+        keeps_order=False,
+        gpu=gpu,
+    )
+
+
+def describe_gpu(text: str) -> Gpu:
+    """`text` is a name, or the attribute."""
+    return parse_gpu(text) if text.lstrip().startswith(("#", "<")) else named_gpu(text)
