@@ -17,7 +17,7 @@ class Outcome:
 
 
 def run_aot(*words, stdin=b"", status=0):
-    """Fails unless the command ends with `status`. An internal error raises as itself."""
+    """Fails unless the command ends with `status`, or that is None. A bug raises as itself."""
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
     with (
         contextlib.redirect_stdout(out),
@@ -29,5 +29,5 @@ def run_aot(*words, stdin=b"", status=0):
         ended = main([str(word) for word in words])
     out.flush()
     outcome = Outcome(ended, out.buffer.getvalue().decode(), err.getvalue())
-    assert ended == status, outcome
+    assert status in (None, ended), outcome
     return outcome
