@@ -59,9 +59,7 @@ class Program:
         self, *, threads: int = 1, timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     ) -> runtime.Model:
         """Builds the program and makes it callable. Firmware runs in QEMU."""
-        if threads != 1:
-            raise UsageError(f"threads is {threads}, but programs run on one thread only")
-        return runtime.load_model(self.files, timeout_seconds)
+        return runtime.load_model(self.files, timeout_seconds, threads)
 
     def __repr__(self) -> str:
         manifest = self.manifest

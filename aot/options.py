@@ -47,6 +47,7 @@ class Options:
     code_section: str | None = None
     constant_section: str | None = None
     self_test: bool = False
+    parallel: bool = False  # hosts have the parallel-for callback without asking
     trace: tuple[str, ...] = ()
     trace_dispatch: str | None = None
     trace_dispatch_tensors: bool = False

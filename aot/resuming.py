@@ -19,7 +19,7 @@ from aot.targets.catalog import resolve_target
 
 _CHOICES = "aot.options"
 _INPUT_OPTIONS = ("shape", "max_shape", "bind")
-_STREAM_OPTIONS = ("optimize", "ram_budget", "fast_bank", "kernels")
+_STREAM_OPTIONS = ("optimize", "ram_budget", "fast_bank", "kernels", "parallel")
 _TARGET_OPTIONS = ("target", "cpu", "features", "triple", "float_abi", "gpu")
 
 

@@ -15,6 +15,9 @@ const char *aot_status_text(aot_status_t status) {
       "an assertion failed",
       "the self-test failed",
       "the list of buffers is full",
+#if defined(__linux__) || defined(__x86_64__) /* nothing else is asked */
+      "the CPU lacks a feature",
+#endif
       "unknown status",
   };
   const aot_status_t unknown = (aot_status_t)(sizeof texts / sizeof texts[0]) - 1;

@@ -49,7 +49,8 @@ enum {
   AOT_ERROR_SHAPE = 6,           /* dimensions disagree or pass a bound; there is a message */
   AOT_ERROR_ASSERTION = 7,       /* the program's own check failed; there is a message */
   AOT_ERROR_SELF_TEST = 8,       /* a result is not the one recorded when compiling */
-  AOT_ERROR_LIST_FULL = 9        /* a list of buffers has too little room */
+  AOT_ERROR_LIST_FULL = 9,       /* a list of buffers has too little room */
+  AOT_ERROR_CPU = 10             /* the CPU lacks a feature that kernels use; there is a message */
 };
 
 const char *aot_status_text(aot_status_t status);
@@ -108,7 +109,7 @@ typedef struct {
 /* Set it after the model's init. A null `trace` turns tracing off. */
 void aot_module_set_trace(aot_module_t *module, aot_trace_fn trace, void *context);
 
-/* The message of the latest AOT_ERROR_SHAPE or AOT_ERROR_ASSERTION; "" before the first. */
+/* The message of the latest status that has one; "" before the first. */
 const char *aot_module_failure(const aot_module_t *module);
 
 typedef struct {

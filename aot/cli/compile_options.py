@@ -56,6 +56,7 @@ _KEYWORDS = (
     "code_section",
     "constant_section",
     "self_test",
+    "parallel",
     "compile_from",
     "dump_compilation_phases_to",
 )
@@ -73,6 +74,7 @@ def add_compile_options(parser: argparse.ArgumentParser, whole_pipeline: bool = 
     add("--optimize", choices=OPTIMIZE_MODES, help="favour time (the default), RAM or flash")
     add("--ram-budget", metavar="SIZE", help="take the fastest plan that fits, such as 64KiB")
     add("--fast-bank", metavar="SIZE", help="put the busiest tensors in a second bank this large")
+    add("--parallel", action="store_const", const=True, help="let firmware use several cores")
     add("--shape", action="append", metavar="NAME=1x128", help="fix an input's open dimensions")
     add("--max-shape", action="append", metavar="NAME=8x512", help="bound them")
     add("--bind", action="append", metavar="NAME=VALUE", help="make an input a constant")

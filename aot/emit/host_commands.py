@@ -9,12 +9,13 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aot.dialects import arith, hal, instrument
 from aot.emit import c_text, scalars
 from aot.emit.custom_ops import custom_symbol
 from aot.emit.host_writer import Writer
+from aot.emit.parallel import Task
 from aot.ir.core import Op, Size, Value
 from aot.ir.types import IndexType, ScalarType, element_type, is_integer, storage_bits
 
@@ -189,11 +190,29 @@ class Commands:
             self.writable(self.address(buffer), op) if binding.is_written else self.value(buffer)
             for buffer, binding in zip(op.bindings, executable.bindings, strict=True)
         ]
-        arguments += [*map(self.value, op.scalars), "0", self.value(op.workgroups)]
-        self.out.uses_stack(len(arguments))
+        sizes, count = [*map(self.value, op.scalars)], self.value(op.workgroups)
         is_timed = isinstance(op.previous, instrument.Profile)
         with self.timing(op) if is_timed else nullcontext():
-            self.out.call(symbol, *arguments)
+            if task := self.globals.tasks.get(op.entry.root):
+                self.share(task, arguments, sizes, count)
+            else:
+                self.out.uses_stack(len(arguments) + len(sizes) + 2)
+                self.out.call(symbol, *arguments, *sizes, "0", count)
+
+    def share(self, task: Task, bindings: list[str], sizes: list[str], count: str) -> None:
+        """Runs a dispatch through the instance's parallel-for, if it has one."""
+        with self.out.braces():
+            self.out.call(
+                "aot_share",
+                f"&(({self.globals.instance_type} *)module)->parallel",
+                task.symbol,
+                self.out.array("const void *const", "bindings", bindings),
+                self.out.array("const intptr_t", "scalars", sizes),
+                count,
+                task.cycles_for(sizes),
+            )
+        # The arrays, the task's own arguments, the loop, two more frames and a profile's ranges.
+        self.out.uses_stack(6 * len(bindings) + 2 * len(sizes) + 48)
 
     @contextmanager
     def timing(self, dispatch: hal.Dispatch) -> Iterator[None]:
@@ -275,3 +294,4 @@ class Globals:
     instance_type: str = ""
     fast_bank_offset: int | None = None
     commands: Callable[[Writer, Globals], Commands] = Commands
+    tasks: Mapping[str, Task] = field(default_factory=dict)  # of the kernels that threads may share

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from aot.dialects import hal
 from aot.dialects.builtin import Module
 from aot.dialects.device import FAST_BANK, kernel_target_of, target_of
+from aot.emit.cpu_features import CpuFeature, features_to_check
 from aot.emit.custom_ops import CustomOp, outline_custom_ops
 from aot.emit.host_code import Printed, print_body
 from aot.emit.host_commands import Globals
@@ -14,6 +15,7 @@ from aot.emit.instruments import Instruments, outline_instruments
 from aot.emit.interface import Function, claim_function
 from aot.emit.kernel_code import KernelCode, build_kernel_code
 from aot.emit.names import Symbols, check_model_name, check_section_names
+from aot.emit.parallel import Task, plan_tasks
 from aot.emit.self_test import Case, plan_self_test
 from aot.options import Options
 from aot.targets.description import Target
@@ -41,6 +43,11 @@ class Outline:
     instruments: Instruments | None
     custom_ops: list[CustomOp]
     custom_files: dict[str, bytes]
+    has_traces: bool
+    cpu_features: list[CpuFeature]
+    is_parallel: bool
+    tasks: list[Task]
+    worker_scratch_bytes: int
 
 
 def outline_program(module: Module, options: Options) -> Outline:
@@ -59,12 +66,17 @@ def outline_program(module: Module, options: Options) -> Outline:
     public = {claim_function(op, symbols): op for op in ops.values() if op.symbol != hal.RESET}
     constants = {symbols.claim(op.symbol): op for op in module.all(hal.Constant)}
     executables = {symbols.claim(op.export or op.symbol): op for op in module.all(hal.Executable)}
+    is_parallel = options.parallel or not target.is_microcontroller
+    tasks = (
+        plan_tasks(module, executables, kernel_target_of(module), symbols) if is_parallel else {}
+    )
     globals_ = Globals(
         {op.symbol: (symbol, op) for symbol, op in executables.items()},
         {op.symbol: symbol for symbol, op in constants.items()},
         module.symbols(hal.Variable),
         f"{name}_t",
         split if isinstance(split := module.attributes.get(FAST_BANK), int) else None,
+        tasks=tasks,
     )
     functions = [Function(op, symbol, name, globals_) for symbol, op in public.items()]
     reset = None
@@ -104,4 +116,9 @@ def outline_program(module: Module, options: Options) -> Outline:
         globals_.fast_bank_offset,
         outline_instruments(module, globals_),
         *outline_custom_ops(module, options),
+        has_traces=bool(module.find(hal.Trace)),
+        cpu_features=features_to_check(target) if code.is_object else [],
+        is_parallel=is_parallel,
+        tasks=list(tasks.values()),
+        worker_scratch_bytes=max((task.scratch_bytes for task in tasks.values()), default=0),
     )

@@ -26,8 +26,15 @@ def emit_program(module: Module, options: Options) -> dict[str, bytes]:
     manifest = manifest_of(outline)
     placement = f'AOT_SECTION("{options.code_section}") ' if options.code_section else ""
     values = {**vars(outline), "macro": outline.name.upper(), "placement": placement}
-    values["is_profiled"] = is_profiled = manifest["is_profiled"]
-    runtime_files = (*RUNTIME_FILES, "aot_profile.h") if is_profiled else RUNTIME_FILES
+    values["is_profiled"] = manifest["is_profiled"]
+    is_needed = {
+        "aot_profile.h": manifest["is_profiled"],
+        "aot_cpu.h": outline.cpu_features,
+        "aot_parallel.h": outline.is_parallel,
+        "aot_thread_pool.h": manifest["thread_pool_sources"],
+        "aot_thread_pool.c": manifest["thread_pool_sources"],
+    }
+    runtime_files = (*RUNTIME_FILES, *(file for file in is_needed if is_needed[file]))
     return {
         f"{outline.name}.h": render("model/header.h", **values),
         f"{outline.name}.c": render("model/source.c", **values),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +34,7 @@ class Image:
     c_flags: Sequence[str] = ()
     link_flags: Sequence[str] = ()
     has_model: bool = True
+    has_pool: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,31 +48,79 @@ class _Link:
 
 def build_runner(program: Program) -> Path:
     """The model behind aot_runner.h: a shared library if it is native, otherwise a server."""
-    files = {"runner.c": render("runner/runner.c", **program.manifest)}
+    parts = {"has_pool": program.pool_sources, "checks_cpu": program.manifest.get("cpu_features")}
+    runner = render("runner/runner.c", **program.manifest | parts)
     if program.board is NATIVE:
-        image = Image(f"{program.name}.so", ["runner.c"], ["-fPIC"], ["-shared", "-Wl,-Bsymbolic"])
-    else:
-        files["server.c"] = runtime_file("runner/server.c")
-        image = Image(f"{program.name}.elf", ["runner.c", "server.c"])
+        return _build_library(program, runner)
+    files = {"runner.c": runner, "server.c": runtime_file("runner/server.c")}
+    image = Image(f"{program.name}.elf", [*files], has_pool=True)
     return build_images(program, [image], files)[0]
+
+
+def _build_library(program: Program, runner: bytes) -> Path:
+    """Starting the compiler costs more than a small model does, so one source holds the runner
+    and the model's own C. What all models share is compiled once."""
+    manifest = program.manifest
+    first, *others = _in_model(manifest["sources"])
+    files = {
+        **_model_files(program),
+        **_runner_files("aot_board.h", "aot_runner.h"),
+        "runner.c": f'#include "{first}"\n'.encode() + runner,
+        "runtime.o": _build_runtime(program).read_bytes(),
+    }
+    link = _Link(
+        f"{program.name}.so",
+        ["runner.c", *others],
+        [*_in_model(manifest["objects"]), "runtime.o"],
+        [*_C_FLAGS, "-fPIC"],
+        [*_LINK_FLAGS, "-shared", "-Wl,-Bsymbolic", "-pthread", *_libraries(program)],
+    )
+    return _build(program, [link], files)[0]
+
+
+def _build_runtime(program: Program) -> Path:
+    own = ["arrays.c", NATIVE.startup]
+    shared = _in_model([*program.manifest["runtime_sources"], *program.pool_sources])
+    files = {
+        path: data
+        for path, data in _model_files(program).items()
+        if path.startswith("model/runtime/") or path in shared
+    }
+    files |= _runner_files(*own, "aot_board.h", "aot_runner.h")
+    link = _Link("runtime.o", [*own, *shared], [], [*_C_FLAGS, "-fPIC"], ["-r", "-nostdlib"])
+    return _build(program, [link], files)[0]
+
+
+def _in_model(paths: Iterable[str]) -> list[str]:
+    return [f"model/{path}" for path in paths]
+
+
+def _model_files(program: Program) -> dict[str, bytes]:
+    return dict(zip(_in_model(program.files), program.files.values(), strict=True))
+
+
+def _runner_files(*paths: str) -> dict[str, bytes]:
+    return {path: runtime_file(f"runner/{path}") for path in paths}
+
+
+def _libraries(program: Program) -> list[str]:
+    return [f"-l{library}" for library in program.manifest["libraries"]]
 
 
 def build_images(
     program: Program, images: Sequence[Image], own_files: Mapping[str, bytes]
 ) -> list[Path]:
     board = program.board
-    compiler = tools.compiler(board)
     support = [board.startup, *(["bare_metal.c"] if board.flash else [])]
-    files = {
-        **{f"model/{path}": data for path, data in program.files.items()},
-        **{
-            path: runtime_file(f"runner/{path}")
-            for path in (*support, "aot_board.h", "aot_runner.h")
-        },
-        **own_files,
-    }
+    files = _model_files(program) | _runner_files(*support, "aot_board.h", "aot_runner.h")
     links = [_link(program, image, support) for image in images]
-    includes = [f"model/{path}" for path in (*program.manifest["include_dirs"], "runtime")]
+    return _build(program, links, {**files, **own_files})
+
+
+def _build(program: Program, links: list[_Link], files: dict[str, bytes]) -> list[Path]:
+    board = program.board
+    compiler = tools.compiler(board)
+    includes = _in_model([*program.manifest["include_dirs"], "runtime"])
     if board is not NATIVE:
         files |= _meson_project(program, links, includes)
 
@@ -98,6 +147,9 @@ def _link(program: Program, image: Image, support: list[str]) -> _Link:
     sources, objects = (program.sources, manifest["objects"]) if image.has_model else ([], [])
     c_flags = [*_C_FLAGS, *image.c_flags]
     link_flags = [*_LINK_FLAGS, *image.link_flags]
+    if image.has_pool and program.pool_sources:
+        sources = [*sources, *program.pool_sources]
+        link_flags += ["-pthread"]
     if board.flash:
         # Meson links in its build folder and compiles there too, below the sources.
         c_flags += [f"-DAOT_TIMER_HZ={board.timer_hz}", "-Wa,-I.."]
@@ -107,10 +159,10 @@ def _link(program: Program, image: Image, support: list[str]) -> _Link:
         link_flags += ["-static"]
     return _Link(
         image.file,
-        [*image.sources, *support, *(f"model/{path}" for path in sources)],
-        [f"model/{path}" for path in objects],
+        [*image.sources, *support, *_in_model(sources)],
+        _in_model(objects),
         c_flags,
-        [*link_flags, *(f"-l{library}" for library in manifest["libraries"])],
+        [*link_flags, *_libraries(program)],
     )
 
 

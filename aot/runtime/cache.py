@@ -17,7 +17,7 @@ from pathlib import Path
 from aot.errors import ToolError
 
 MAX_BYTES = 512 << 20
-_ENTRY = re.compile(r"[0-9a-f]{32}-.*\.(so|elf)")
+_ENTRY = re.compile(r"[0-9a-f]{32}-.*\.(so|elf|o)")
 
 
 def cache_folder() -> Path:

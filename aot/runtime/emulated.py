@@ -23,8 +23,8 @@ _REPLY_INSTRUMENTS = 5
 
 
 class EmulatedInstance:
-    def __init__(self, program: Program, timeout_seconds: float) -> None:
-        self._program, self._timeout_seconds = program, timeout_seconds
+    def __init__(self, program: Program, timeout_seconds: float, threads: int = 1) -> None:
+        self._program, self._timeout_seconds, self._threads = program, timeout_seconds, threads
         self.traces: list[Trace] = []
         self._buffers: list[bytes] = []  # of the instrument file, as last sent
         self._start()
@@ -63,7 +63,7 @@ class EmulatedInstance:
         self.image = build_runner(self._program)
         self._process = Process(self._program, self.image, self._timeout_seconds)
         try:
-            self._request(_INIT)
+            self._request(_INIT, dims=[self._threads])
         except FailureError:
             self.close()
             raise

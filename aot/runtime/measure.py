@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from aot.emit.resources import render
-from aot.errors import RunError
+from aot.errors import RunError, UsageError
 from aot.ir.attributes import Array
 from aot.runtime import cycles, tools
 from aot.runtime.build import Image, build_images
@@ -43,23 +43,32 @@ def measure(
     function: str | None = None,
     inputs: Sequence[Any] | None = None,
     per_dispatch: bool = False,
+    threads: int = 1,
 ) -> dict[str, Any]:
     """The figures of `aot bench`. The call uses the slots, on targets that have them."""
     program = Program(files)
+    program.check_threads(threads)
+    if threads > 1 and program.board is not NATIVE:
+        raise UsageError("an emulator counts the instructions of one thread; leave out threads")
     signature = program.signature(function)
     arrays = signature.accept(sample_inputs(signature.inputs) if inputs is None else inputs, {})
     try:
-        return _Bench(program, signature, arrays, per_dispatch).figures()
+        return _Bench(program, signature, arrays, per_dispatch, threads).figures()
     except FailureError as failure:
-        raise RunError(f"{signature.name} failed on {program.target.name}: {failure}") from None
+        raise RunError(program.failure_text(signature.name, failure)) from None
 
 
 class _Bench:
     def __init__(
-        self, program: Program, function: Signature, arrays: list[Array], per_dispatch: bool
+        self,
+        program: Program,
+        function: Signature,
+        arrays: list[Array],
+        per_dispatch: bool,
+        threads: int,
     ) -> None:
         self.program, self.function, self.arrays = program, function, arrays
-        self.per_dispatch = per_dispatch
+        self.per_dispatch, self.threads = per_dispatch, threads
         self.entry = program.manifest["functions"][function.index]
         self.inputs = list(map(Port.to_memory, function.inputs, arrays))
         self.dims = function.dims_of(arrays)
@@ -75,6 +84,7 @@ class _Bench:
         if self.program.board is NATIVE:
             stack_bytes, _ = self._finish(Process(self.program, image, DEFAULT_TIMEOUT_SECONDS))
             figures["median_seconds"] = self._median_seconds(timed[0], 0)[0]
+            figures["threads"] = self.threads
             rows = self._seconds_by_kernel(timed[1]) if self.per_dispatch else {}
         else:
             stack_bytes, rows = self._count(image)
@@ -137,16 +147,24 @@ class _Bench:
             Image("bench.elf", ["bench.c"], [], link_flags),
             Image("empty.elf", ["bench.c"], ["-DAOT_EMPTY"], link_flags, has_model=False),
         ]
+        timed = Image(
+            "timed.elf", ["bench.c"], ["-DAOT_TIMED"], link_flags, has_pool=self.threads > 1
+        )
         if is_native:
-            images += [Image("timed.elf", ["bench.c"], ["-DAOT_TIMED"], link_flags)]
+            images += [timed]
         if is_native and self.per_dispatch:
             wraps = [f"-Wl,--wrap={kernel['symbol']}" for kernel in manifest["dispatches"]]
-            images += [Image("kernels.elf", ["kernels.c"], ["-DAOT_TIMED"], link_flags + wraps)]
+            images += [
+                replace(
+                    timed, file="kernels.elf", sources=["kernels.c"], link_flags=link_flags + wraps
+                )
+            ]
         values = manifest | {
             "function": self.entry,
             "arena_bytes": self.arena_bytes,
             "buffers": self.buffers,
             "dims": self.dims,
+            "threads": self.threads,
             "painted_bytes": self.painted_bytes,
             "timed_nanoseconds": int(_TIMED_SECONDS * 1e9),
         }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import threading
+import functools
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -13,43 +14,49 @@ from aot.dialects.check import Expectation
 from aot.errors import RunError, UsageError
 from aot.ir.attributes import Array
 from aot.runtime.checks import CheckError, describe_failure
+from aot.runtime.direct import DirectCall, decline, direct_call
 from aot.runtime.emulated import EmulatedInstance
 from aot.runtime.instance import FailureError, Instance, Trace
 from aot.runtime.native import NativeInstance
 from aot.runtime.ports import Port, Signature, empty_memory, from_memory
 from aot.runtime.program import Program
+from aot.runtime.seats import Seats
 from aot.targets.boards import NATIVE
 
 DEFAULT_TIMEOUT_SECONDS = 120.0
 
 
 def load_model(
-    files: Mapping[str, bytes], timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    files: Mapping[str, bytes], timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS, threads: int = 1
 ) -> Model:
     """Builds an output folder's files. An emulated call that outlasts the timeout is an error."""
     if not timeout_seconds > 0:
         raise UsageError(f"the timeout is {timeout_seconds} seconds; it must be positive")
-    return Model(Program(files), timeout_seconds)
+    return Model(Program(files), timeout_seconds, threads)
 
 
 class Model:
-    """One instance, with its own state. Threads may share it; their calls take turns.
+    """A program with its own state, which Python's threads may share.
+
+    Their calls take turns, unless it is native, has no state and has no threads of its own.
 
     `on_trace(key, arrays)` gets each trace of a call, in order, once that call has ended.
     """
 
-    def __init__(self, program: Program, timeout_seconds: float) -> None:
+    def __init__(self, program: Program, timeout_seconds: float, threads: int = 1) -> None:
+        program.check_threads(threads)
         self.manifest = program.manifest
         self.on_trace: Callable[[str, list[Array]], object] | None = None
         self._program = program
-        self._lock = threading.Lock()
-        self._is_open = True
+        is_native = program.board is NATIVE
+        make_instance: Callable[[], Instance] = (
+            functools.partial(NativeInstance, program, int(threads))
+            if is_native
+            else functools.partial(EmulatedInstance, program, timeout_seconds, int(threads))
+        )
+        is_reentrant = is_native and program.is_stateless and threads == 1
         try:
-            self._instance: Instance = (
-                NativeInstance(program)
-                if program.board is NATIVE
-                else EmulatedInstance(program, timeout_seconds)
-            )
+            self._seats = Seats(make_instance, len(os.sched_getaffinity(0)) if is_reentrant else 1)
         except FailureError as failure:
             raise RunError(f"{program.name} could not start: {failure}") from None
         try:
@@ -57,11 +64,17 @@ class Model:
         except RunError:
             self.close()
             raise
+        self._direct = {
+            name: direct_call(program, self._seats.first, signature)
+            for name, signature in program.signatures.items()
+        }
+        main = program.default_function
+        self._direct_main = decline if main is None else self._direct[main]
 
     @property
     def image(self) -> Path:
         """The shared library or the firmware image, in the cache."""
-        return self._instance.image
+        return self._seats.first.instance.image
 
     @property
     def functions(self) -> dict[str, Function]:
@@ -72,21 +85,21 @@ class Model:
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         """Calls the only function, or `main`."""
-        return _unwrapped(self._call(self._program.signature(None), args, named))
+        if named or (results := self._direct_main(args)) is None:
+            results = self._call(self._program.signature(None), args, named)
+        return results[0] if len(results) == 1 else tuple(results) or None
 
     def reset(self) -> None:
         """Puts the state back to its initial values."""
-        self._in_turn("reset", self._instance.reset)
+        self._in_turn("reset", lambda instance: instance.reset())
 
     def instruments(self) -> bytes:
         """The instrument file of the calls since the last reset; empty without instruments."""
-        file: bytes = self._in_turn("reading the instruments", self._instance.instruments)
+        file: bytes = self._in_turn("reading the instruments", lambda each: each.instruments())
         return file
 
     def close(self) -> None:
-        with self._lock:
-            self._is_open = False
-            self._instance.close()
+        self._seats.close()
 
     def __enter__(self) -> Self:
         return self
@@ -98,43 +111,30 @@ class Model:
         return f"<aot.Model {self._program.name} on {self._program.target.name}>"
 
     def _call(self, function: Signature, args: Any, named: Any) -> list[Array]:
-        arrays = function.accept(args, named)
-        run = self._run_plain if function.is_plain else self._run
-        results: list[Array] = self._in_turn(function.name, run, function, arrays)
-        return results
-
-    def _run_plain(self, function: Signature, inputs: list[Array]) -> list[Array]:
-        """`_run` without the steps that static shapes and whole-byte types do not need."""
-        outputs = [np.empty(shape, dtype) for shape, dtype in function.static_outputs]
-        self._instance.call(function, inputs, [], outputs)
+        if named:
+            args = function.in_order(args, named)
+            if (results := self._direct[function.name](args)) is not None:
+                return results
+        arrays = function.accept(args, {})
+        run = _run_plain if function.is_plain else _run
+        outputs: list[Array] = self._in_turn(function.name, run, function, arrays)
         return outputs
 
-    def _run(self, function: Signature, arrays: list[Array]) -> list[Array]:
-        inputs = list(map(Port.to_memory, function.inputs, arrays))
-        dims = function.dims_of(arrays)
-        sizes = self._instance.prepare(function, inputs, dims) if function.has_sizes else []
-        output_dims = iter(sizes[1:])
-        layouts = [(port.element, port.shape_with(output_dims)) for port in function.outputs]
-        try:
-            outputs = [empty_memory(*layout) for layout in layouts]
-        except MemoryError:
-            raise FailureError("there is not enough memory for its results") from None
-        self._instance.call(function, inputs, dims, outputs)
-        return [from_memory(memory, *each) for memory, each in zip(outputs, layouts, strict=True)]
-
     def _in_turn(self, name: str, work: Callable[..., Any], *args: Any) -> Any:
+        """Gives `work(instance, *args)`."""
         traces, failure, result = [], None, None
-        with self._lock:
-            if not self._is_open:
+        seat = self._seats.choose()
+        with seat.lock:
+            if not seat.is_open:
                 raise UsageError(f"{self._program.name} is closed; load it again")
             try:
-                result = work(*args)
+                result = work(seat.instance, *args)
             except FailureError as error:
-                failure = f"{name} failed on {self._program.target.name}: {error}"
+                failure = self._program.failure_text(name, error)
             finally:
-                if self._instance.traces:
-                    traces = self._instance.traces.copy()
-                    self._instance.traces.clear()
+                if seat.instance.traces:
+                    traces = seat.instance.traces.copy()
+                    seat.instance.traces.clear()
         # Outside the lock, so that the callback may use the model.
         failed_checks = self._deliver(traces) if traces else None
         if failure:
@@ -160,17 +160,38 @@ class Function:
     def __init__(self, model: Model, signature: Signature) -> None:
         self.name, self.inputs, self.outputs = signature.name, signature.inputs, signature.outputs
         self._model, self._signature = model, signature
+        self._direct: DirectCall = model._direct[signature.name]
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
-        return _unwrapped(self._model._call(self._signature, args, named))
+        if named or (results := self._direct(args)) is None:
+            results = self._model._call(self._signature, args, named)
+        return results[0] if len(results) == 1 else tuple(results) or None
 
     def call(self, /, *args: Any, **named: Any) -> list[Array]:
         """The results as a list, however many there are."""
-        return self._model._call(self._signature, args, named)
+        results = None if named else self._direct(args)
+        return self._model._call(self._signature, args, named) if results is None else results
 
     def __repr__(self) -> str:
         return f"<aot.Function {self.name}({', '.join(port.name for port in self.inputs)})>"
 
 
-def _unwrapped(results: list[Array]) -> Any:
-    return results[0] if len(results) == 1 else tuple(results) or None
+def _run_plain(instance: Instance, function: Signature, inputs: list[Array]) -> list[Array]:
+    """`_run` without the steps that static shapes and whole-byte types do not need."""
+    outputs = [np.empty(shape, dtype) for shape, dtype in function.static_outputs]
+    instance.call(function, inputs, [], outputs)
+    return outputs
+
+
+def _run(instance: Instance, function: Signature, arrays: list[Array]) -> list[Array]:
+    inputs = list(map(Port.to_memory, function.inputs, arrays))
+    dims = function.dims_of(arrays)
+    sizes = instance.prepare(function, inputs, dims) if function.has_sizes else []
+    output_dims = iter(sizes[1:])
+    layouts = [(port.element, port.shape_with(output_dims)) for port in function.outputs]
+    try:
+        outputs = [empty_memory(*layout) for layout in layouts]
+    except MemoryError:
+        raise FailureError("there is not enough memory for its results") from None
+    instance.call(function, inputs, dims, outputs)
+    return [from_memory(memory, *each) for memory, each in zip(outputs, layouts, strict=True)]

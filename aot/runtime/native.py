@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cffi
@@ -27,15 +27,24 @@ typedef struct {
 typedef void (*aot_trace_fn)(void *, const char *, const aot_tensor_t *, size_t);
 typedef int (*aot_write_fn)(void *, const void *, size_t);
 
+typedef struct {
+  void *runner;
+  size_t function, input_count, array_count, type_offset;
+  const uintptr_t *examples;
+} aot_array_call_t;
+
 void *aot_runner_open(void);
 void aot_runner_close(void *);
-int aot_runner_init(void *, aot_trace_fn, void *);
+int aot_runner_init(void *, size_t, aot_trace_fn, void *);
 int aot_runner_reset(void *);
 int aot_runner_prepare(void *, size_t, void *const *, const size_t *, size_t *);
 int aot_runner_call(void *, size_t, void *const *, const size_t *);
+int aot_runner_call_arrays(const aot_array_call_t *, const uintptr_t *);
 int aot_runner_instruments(void *, aot_write_fn, void *);
 const char *aot_runner_explain(void *, int);
 """
+_ERROR_CPU = 10
+_CPU_REMEDY = "; compile it again with --target host"
 
 
 @functools.cache
@@ -62,7 +71,7 @@ def _unload(library: Any, runner: Any) -> None:
 
 
 class NativeInstance:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, threads: int = 1) -> None:
         ffi = _ffi()
         self.image = build_runner(program)
         self.traces: list[Trace] = []
@@ -78,7 +87,11 @@ class NativeInstance:
         self._call = self._library.aot_runner_call
         self._pointer_to = functools.partial(ffi.from_buffer, ffi.typeof("char[]"))
         self._on_trace = ffi.callback("aot_trace_fn", functools.partial(_collect, self.traces))
-        self._check(self._library.aot_runner_init(self._runner, self._on_trace, ffi.NULL))
+        self._referred_to: list[object] = []  # by the C structures of array calls
+        if status := self._library.aot_runner_init(self._runner, threads, self._on_trace, ffi.NULL):
+            failure = self.explain(status)
+            self.close()
+            raise FailureError(failure + _CPU_REMEDY * (status == _ERROR_CPU))
 
     def prepare(self, function: Signature, inputs: Sequence[Array], dims: list[int]) -> list[int]:
         sizes = _ffi().new("size_t[]", function.size_count)
@@ -93,6 +106,16 @@ class NativeInstance:
         pointers = list(map(self._pointer_to, inputs + outputs))
         if status := self._call(self._runner, function.index, pointers, dims):
             self._check(status)
+
+    def array_call(
+        self, function: Signature, examples: Sequence[Array], type_offset: int
+    ) -> tuple[Callable[[object, list[int]], int], object]:
+        """`aot_runner_call_arrays`, and its first argument."""
+        addresses = _ffi().new("uintptr_t[]", [*map(id, examples)])
+        self._referred_to += [examples, addresses]
+        counts = len(examples), len(examples) + len(function.outputs)
+        fields = self._runner, function.index, *counts, type_offset, addresses
+        return self._library.aot_runner_call_arrays, _ffi().new("aot_array_call_t *", fields)
 
     def instruments(self) -> bytes:
         ffi, buffers = _ffi(), []
@@ -111,7 +134,10 @@ class NativeInstance:
     def close(self) -> None:
         self._finalizer()
 
+    def explain(self, status: int) -> str:
+        text: bytes = _ffi().string(self._library.aot_runner_explain(self._runner, status))
+        return text.decode(errors="replace")
+
     def _check(self, status: int) -> None:
         if status:
-            text = self._library.aot_runner_explain(self._runner, status)
-            raise FailureError(_ffi().string(text).decode(errors="replace"))
+            raise FailureError(self.explain(status))

@@ -182,14 +182,14 @@ class Signature:
     def accept(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Array]:
         """An array for each input, from arguments given by position and by name."""
         if named or len(args) != len(self.inputs):
-            args = self._in_order(args, named)
+            args = self.in_order(args, named)
         return list(map(Port.accept, self.inputs, args))
 
     def dims_of(self, arrays: Sequence[Array]) -> list[int]:
         pairs = zip(self.inputs, arrays, strict=True)
         return [array.shape[axis] for port, array in pairs for axis in port.dynamic_axes]
 
-    def _in_order(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    def in_order(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         names = [port.name for port in self.inputs]
         for name in named:
             if name not in names:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from aot.emit.manifest import FORMAT_VERSION
@@ -12,6 +13,8 @@ from aot.options import Options
 from aot.runtime.ports import Signature
 from aot.targets.boards import NATIVE, board_for
 from aot.targets.catalog import missing_host_features, resolve_target
+
+_MOST_THREADS = 1024  # from aot_thread_pool.h
 
 
 class Program:
@@ -24,12 +27,14 @@ class Program:
                 raise ValueError(f"its format_version is not {FORMAT_VERSION}")
             self.name: str = manifest["name"]
             self.target = resolve_target(Options(manifest["target"], **manifest["target_options"]))
-            self.signatures = {
+            self.signatures: dict[str, Signature] = {
                 function["name"]: Signature.read(index, function)
                 for index, function in enumerate(manifest["functions"])
             }
             self.sources: list[str] = [*manifest["sources"], *manifest["runtime_sources"]]
-            missing = {manifest["header"], *self.sources, *manifest["objects"]} - files.keys()
+            self.pool_sources: list[str] = [*manifest.get("thread_pool_sources", ())]
+            needed = {manifest["header"], *self.sources, *self.pool_sources, *manifest["objects"]}
+            missing = needed - files.keys()
         except (KeyError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise ModelError(
@@ -44,22 +49,47 @@ class Program:
                 f"compile it with --custom-op {undefined[0]}=FILE.c"
             )
         self.board = board_for(self.target)
-        if self.board is NATIVE and manifest["objects"]:
+        # A folder from before the init's own check of the CPU has no such key.
+        if self.board is NATIVE and manifest["objects"] and "cpu_features" not in manifest:
             self._require_cpu_features()
+
+    @property
+    def default_function(self) -> str | None:
+        if len(self.signatures) == 1:
+            return next(iter(self.signatures))
+        return "main" if "main" in self.signatures else None
 
     def signature(self, name: str | None) -> Signature:
         """The function `name`; by default the only one, or `main`."""
         known = self.signatures
-        if name is None and len(known) == 1:
-            return next(iter(known.values()))
-        if name is None and "main" not in known:
+        name = self.default_function if name is None else name
+        if name is None:
             listed = f"choose one of {', '.join(known)}" if known else "there is nothing to call"
             raise UsageError(f"{self.name} has {len(known)} functions and no `main`; {listed}")
-        name = "main" if name is None else name
         if name not in known:
             remedy = did_you_mean(str(name), known) or f"; it has {', '.join(known)}"
             raise UsageError(f"{self.name} has no function {name!r}{remedy}")
         return known[name]
+
+    @property
+    def is_stateless(self) -> bool:
+        """Whether any instance serves a call as well as another. A custom operator may not."""
+        return not self.manifest["state_bytes"] and not self.manifest.get("custom_ops")
+
+    def check_threads(self, threads: object) -> None:
+        is_whole = isinstance(threads, Integral) and not isinstance(threads, bool)
+        if not is_whole or threads not in range(1, _MOST_THREADS + 1):
+            raise UsageError(f"threads is {threads!r}; give a number from 1 to {_MOST_THREADS}")
+        if threads == 1 or self.pool_sources:
+            return
+        if "thread_pool_sources" not in self.manifest and not self.target.is_microcontroller:
+            raise UsageError(f"{self.name} was compiled before aot had threads; compile it again")
+        raise UsageError(
+            f"threads is {threads}, but {self.target.name} runs here on one thread; leave it out"
+        )
+
+    def failure_text(self, action: str, cause: object) -> str:
+        return f"{action} failed on {self.target.name}: {cause}"
 
     def _require_cpu_features(self) -> None:
         if missing := missing_host_features(self.target):

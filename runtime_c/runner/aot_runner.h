@@ -8,7 +8,7 @@
 
 #include "aot_runtime.h"
 
-enum { AOT_RUNNER_NO_MEMORY = -1 };
+enum { AOT_RUNNER_NO_MEMORY = -1, AOT_RUNNER_NO_THREADS = -2, AOT_RUNNER_DECLINED = INT32_MIN };
 
 typedef struct aot_runner aot_runner_t;
 
@@ -16,7 +16,9 @@ typedef struct aot_runner aot_runner_t;
 aot_runner_t *aot_runner_open(void);
 void aot_runner_close(aot_runner_t *runner);
 
-aot_status_t aot_runner_init(aot_runner_t *runner, aot_trace_fn trace, void *context);
+/* Call it once. `threads` counts the caller. */
+aot_status_t aot_runner_init(aot_runner_t *runner, size_t threads, aot_trace_fn trace,
+                             void *context);
 aot_status_t aot_runner_reset(aot_runner_t *runner);
 
 /* Grows the arena for a call. `sizes` gets its bytes and then the outputs' dynamic dimensions. */
@@ -25,6 +27,18 @@ aot_status_t aot_runner_prepare(aot_runner_t *runner, size_t function, void *con
 
 aot_status_t aot_runner_call(aot_runner_t *runner, size_t function, void *const *buffers,
                              const size_t *dims);
+
+/* A function with static shapes. `examples` has an array object like each input. */
+typedef struct {
+  aot_runner_t *runner;
+  size_t function, input_count, array_count;
+  size_t type_offset; /* of the type, in a Python object */
+  const uintptr_t *examples;
+} aot_array_call_t;
+
+/* `objects` are the inputs and then the outputs. It declines inputs that are unlike their examples,
+ * or that kernels cannot read where they lie. */
+aot_status_t aot_runner_call_arrays(const aot_array_call_t *call, const uintptr_t *objects);
 
 aot_status_t aot_runner_instruments(aot_runner_t *runner, aot_write_fn write, void *context);
 

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <time.h>
 #include <ucontext.h>
@@ -47,8 +48,12 @@ void aot_board_write(const void *data, size_t bytes) {
 }
 
 void *aot_board_allocate(size_t bytes) {
+  const size_t huge_page = 2 << 20;
+  const bool is_large = bytes >= huge_page;
   void *block;
-  return posix_memalign(&block, 64, bytes ? bytes : 1) ? NULL : block;
+  if (posix_memalign(&block, is_large ? huge_page : 64, bytes ? bytes : 1)) return NULL;
+  if (is_large) madvise(block, bytes, MADV_HUGEPAGE);
+  return block;
 }
 
 void aot_board_release(void *block) { free(block); }

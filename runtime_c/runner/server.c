@@ -62,7 +62,7 @@ static void receive(uint8_t *buffer, size_t bytes) {
 static aot_status_t execute(aot_runner_t *runner, const request_t *request, void *const *buffers,
                             const size_t *dims, size_t *sizes) {
   switch (request->command) {
-    case INIT: return aot_runner_init(runner, send_trace, NULL);
+    case INIT: return aot_runner_init(runner, dims[0], send_trace, NULL);
     case RESET: return aot_runner_reset(runner);
     case PREPARE: return aot_runner_prepare(runner, request->function, buffers, dims, sizes);
     case INSTRUMENTS: return aot_runner_instruments(runner, send_buffer, NULL);

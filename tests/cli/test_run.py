@@ -83,7 +83,7 @@ def test_a_threshold_widens_the_match(folder):
         ((*INPUTS, "--output=y.npy"), "write @FILE"),
         ((*INPUTS, "--function=scale"), "did you mean scale_add"),
         ((*INPUTS, "--target=cortex-m4"), "is compiled already, for host"),
-        ((*INPUTS, "--threads=2"), "one thread only"),
+        ((*INPUTS, "--threads=2000"), "from 1 to 1024"),
     ],
 )
 def test_bad_usage(folder, flags, cause):

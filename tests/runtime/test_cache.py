@@ -30,7 +30,8 @@ def test_a_library_is_built_once_for_its_content(folder):
     assert load_model(files).image.stat().st_ino == inode
     edited = load_model(files | {"m.c": files["m.c"].replace(b"0, 4);", b"0, 2);")})
     assert edited([1, 1, 1, 1]).tolist() == [1, 2, 2, 3]
-    assert sorted(folder.iterdir()) == sorted([first, edited.image])
+    (runtime,) = folder.glob("*-runtime.o")
+    assert sorted(folder.iterdir()) == sorted([first, edited.image, runtime])
 
 
 @pytest.mark.parametrize("target", ["host", "cortex-m3"])
@@ -40,7 +41,7 @@ def test_concurrent_builds_all_succeed(target, folder):
     with ThreadPoolExecutor(2) as pool:
         results = pool.map(lambda _: load_model(files)([1, 1, 1, 1]).tolist(), range(2))
         assert list(results) == [[1, 2, 3, 4]] * 2
-    assert len(list(folder.iterdir())) == 1
+    assert len(list(folder.iterdir())) == (2 if target == "host" else 1)
 
 
 def test_the_least_recently_used_go_first_and_other_files_stay(folder, monkeypatch):
@@ -59,7 +60,7 @@ def test_the_least_recently_used_go_first_and_other_files_stay(folder, monkeypat
 def test_a_failed_build_shows_the_compilers_words_and_leaves_nothing(folder):
     with pytest.raises(ToolError, match="nonsense"):
         load_model(accumulator().files() | {"m.c": b"#error nonsense"})
-    assert not list(folder.iterdir())
+    assert [path.suffix for path in folder.iterdir()] == [".o"]  # the runtime, which is whole
 
 
 def test_an_unusable_folder_names_the_variable(folder):

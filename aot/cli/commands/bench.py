@@ -30,7 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
         ports = model.functions[name].inputs
     inputs = read_inputs(arguments.input, name, ports) if arguments.input else None
     with progress("measuring"):
-        figures = runtime.measure(program.files, name, inputs, arguments.per_dispatch)
+        figures = runtime.measure(
+            program.files, name, inputs, arguments.per_dispatch, arguments.threads
+        )
     if arguments.json:
         print(json.dumps(figures, indent=2))
         return 0
@@ -44,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _figure_rows(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
     rows = []
     if "median_seconds" in figures:
-        rows.append(("time", f"{_format_seconds(figures['median_seconds'])} (median)"))
+        on = f" on {figures['threads']} threads" if figures.get("threads", 1) > 1 else ""
+        rows.append(("time", f"{_format_seconds(figures['median_seconds'])} (median){on}"))
     if "instructions" in figures:
         rows.append(("instructions", f"{figures['instructions']:,} (counted in QEMU)"))
     if "modelled_cycles" in figures:
