@@ -8,6 +8,7 @@ from aot.dialects.builtin import Module
 from aot.errors import UsageError
 from aot.flow.assert_shapes import assert_shapes
 from aot.flow.canonicalize import canonicalize
+from aot.flow.channels_last import channels_last
 from aot.flow.debug_dispatches import (
     inject_dispatch_tracing,
     insert_debug_target_at_ordinal,
@@ -15,15 +16,18 @@ from aot.flow.debug_dispatches import (
 )
 from aot.flow.deduplicate import deduplicate_executables
 from aot.flow.expand_concat import expand_concat
+from aot.flow.fold_scales import fold_scales
 from aot.flow.fold_zero_points import fold_zero_points
 from aot.flow.form_dispatches import form_dispatches
 from aot.flow.fuse_elementwise import fuse_elementwise
+from aot.flow.hoist_invariants import hoist_invariants
 from aot.flow.inline_constants import inline_constants
 from aot.flow.input import INPUT_PASSES
 from aot.flow.input.inject_tensor_tracing import inject_tensor_tracing
 from aot.flow.linearize_sums import linearize_sums
 from aot.flow.materialize_views import materialize_views
 from aot.flow.narrow_accumulators import narrow_accumulators
+from aot.flow.propagate_layouts import propagate_layouts
 from aot.flow.remove_dead_channels import remove_dead_channels
 from aot.flow.reserve_growth import reserve_growth
 from aot.flow.simplify_requantization import simplify_requantization
@@ -53,6 +57,9 @@ _PHASES: dict[str, list[tuple[str, Pass]]] = {
         ("aot-flow-assert-shapes", assert_shapes),
         ("canonicalize", canonicalize),
         ("aot-flow-reserve-growth", reserve_growth),
+        ("aot-flow-channels-last", channels_last),
+        ("aot-flow-propagate-layouts", propagate_layouts),
+        ("aot-flow-fold-scales", fold_scales),
         ("aot-flow-fold-zero-points", fold_zero_points),
         ("canonicalize", canonicalize),
         ("aot-flow-remove-dead-channels", remove_dead_channels),
@@ -61,6 +68,7 @@ _PHASES: dict[str, list[tuple[str, Pass]]] = {
         ("aot-flow-simplify-requantization", simplify_requantization),
         ("aot-flow-tensorize-scalars", tensorize_scalars),
         ("aot-flow-fuse-elementwise", fuse_elementwise),
+        ("aot-flow-hoist-invariants", hoist_invariants),
         ("aot-flow-materialize-views", materialize_views),
         ("aot-flow-form-dispatches", form_dispatches),
         ("iree-flow-insert-debug-target-at-ordinal", insert_debug_target_at_ordinal),

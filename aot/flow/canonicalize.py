@@ -12,11 +12,18 @@ from aot.dialects.builtin import Module
 from aot.flow.fold_extracts import EXTRACT_PATTERNS
 from aot.flow.fold_scalars import SCALAR_PATTERNS
 from aot.flow.fold_tensors import TENSOR_PATTERNS
+from aot.flow.reshapes import RESHAPE_PATTERNS
 from aot.flow.simplify_generics import GENERIC_PATTERNS
 from aot.ir.rewrite import Pattern, apply_patterns, merge_common_subexpressions
 from aot.options import Options
 
-_PATTERNS = [*SCALAR_PATTERNS, *GENERIC_PATTERNS, *TENSOR_PATTERNS, *EXTRACT_PATTERNS]
+_PATTERNS = [
+    *SCALAR_PATTERNS,
+    *GENERIC_PATTERNS,
+    *TENSOR_PATTERNS,
+    *RESHAPE_PATTERNS,
+    *EXTRACT_PATTERNS,
+]
 
 
 def canonicalize_with(module: Module, patterns: Sequence[Pattern]) -> None:

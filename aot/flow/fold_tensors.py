@@ -10,7 +10,7 @@ from aot.dialects.builder import Builder, dynamic_sizes
 from aot.dialects.builtin import Module
 from aot.dialects.scalar_kinds import Kind
 from aot.flow.fold_scalars import SCALAR_PATTERNS
-from aot.flow.generics import uniform_element
+from aot.flow.generics import is_transpose, uniform_element
 from aot.ir.attributes import Dense
 from aot.ir.core import Op, Size, Value
 from aot.ir.rewrite import Pattern, apply_patterns
@@ -158,6 +158,16 @@ def _fold_constant_op(op: Op) -> Sequence[Value] | None:
     ]
 
 
+def _fold_transposed_constant(op: linalg.Generic) -> Sequence[Value] | None:
+    """As a view of the same array, since weights are large."""
+    constant = arith.constant_of(op.inputs[0]) if is_transpose(op) else None
+    if constant is None or not op.result.tensor_type.is_static:
+        return None
+    writing = op.output_maps[0].after(op.input_maps[0].inverse())
+    array = constant.array.transpose([min(index.dims) for index in writing.results])
+    return [Builder.at(op).value(arith.Constant(Dense(op.result.tensor_type, array)))]
+
+
 def _constant_type(value: Value) -> TensorType | ScalarType:
     return value.tensor_type if value.is_tensor else element_type(value.type)
 
@@ -199,6 +209,7 @@ TENSOR_PATTERNS: list[Pattern] = [
     (flow.Splat, _splat_to_fill),
     (linalg.Fill, _fill_from_nothing),
     *((kind, _fold_static_sizes) for kind in (tensor.Pad, tensor.ExtractSlice, tensor.InsertSlice)),
+    (linalg.Generic, _fold_transposed_constant),
     *((kind, _fold_constant_op) for kind in _FOLDABLE),
 ]
 

@@ -14,8 +14,11 @@ from aot.dialects.builtin import Module
 from aot.dialects.scalar_kinds import Kind
 from aot.flow import generics
 from aot.flow.canonicalize import canonicalize_with
+from aot.flow.fuse_across_reshapes import split_to_fuse
 from aot.ir.affine import AffineMap
-from aot.ir.core import Value
+from aot.ir.core import Op, Value
+from aot.ir.rewrite import Pattern
+from aot.ir.types import F32
 from aot.kernels.multiply_accumulate import match_factors
 from aot.kernels.nest import is_regular
 from aot.kernels.views import is_unit_reshape
@@ -24,22 +27,36 @@ from aot.options import Options
 # Bounds on one kernel, which keep its registers, its call and its compile time reasonable.
 _MOST_BODY_OPS = 256
 _MOST_INPUTS = 16
-_FREE_KINDS = (Kind.EXTSI, Kind.EXTUI, Kind.BITCAST, Kind.INDEX_CAST)
+_CHEAP_KINDS = (Kind.ADDF, Kind.SUBF, Kind.MULF, Kind.NEGF)
+_MOST_REPEATED_OPS = 2
 
 
-def _is_free(generic: linalg.Generic) -> bool:
-    """Whether computing an element again costs no more than reading it back."""
-    return len(generic.inputs) <= 1 and all(
-        isinstance(op, linalg.Yield | linalg.Index | arith.Constant)
-        or (isinstance(op, arith.Scalar) and op.kind in _FREE_KINDS)
-        for op in generic.body.entry
+def _is_cheaper_again(producer: linalg.Generic) -> bool:
+    """Whether each reader had better repeat it, as with `x - mean`, than read it from memory."""
+    value, ops = producer.result, producer.find(arith.Scalar)
+    whole = [map_ for map_ in producer.input_maps if len(map_.dims) == producer.loop_count]
+    return (
+        len(whole) == 1
+        and whole[0].is_permutation
+        and len(ops) == generics.body_size(producer) <= _MOST_REPEATED_OPS
+        and all(op.kind in _CHEAP_KINDS and op.result.type == F32 for op in ops)
+        and not any(op.attributes for op in ops)
+        and all(_reads_each_element_once(user, value) for user in value.users)
     )
 
 
-def _is_epilogue(generic: linalg.Generic) -> bool:
-    return generics.is_map(generic) and any(
-        generics.is_reduction(value.owner) and map_.is_permutation and len(value.users) == 1
-        for value, map_ in zip(generic.inputs, generic.input_maps, strict=True)
+def _reads_each_element_once(user: Op, value: Value) -> bool:
+    return (
+        isinstance(user, linalg.Generic)
+        and user.block is value.block
+        and is_regular(user)
+        and match_factors(user) is None
+        and value not in user.outputs
+        and all(
+            map_.is_permutation
+            for each, map_ in zip(user.inputs, user.input_maps, strict=True)
+            if each is value
+        )
     )
 
 
@@ -64,13 +81,13 @@ def _should_fuse(consumer: linalg.Generic, position: int) -> bool:
     is_read_once = (
         value.users == {consumer: 1} and map_.is_permutation and producer.block is consumer.block
     )
-    if _is_epilogue(producer):
-        if not is_read_once or not generics.is_map(consumer) or _is_epilogue(consumer):
+    if generics.is_epilogue(producer):
+        if not is_read_once or not generics.is_map(consumer) or generics.is_epilogue(consumer):
             return False
-    elif _is_free(producer):
+    elif generics.is_free(producer):
         return True
     return (
-        is_read_once
+        (is_read_once or _is_cheaper_again(producer))
         and match_factors(consumer) is None
         and generics.body_size(producer) + generics.body_size(consumer) <= _MOST_BODY_OPS
     )
@@ -140,7 +157,12 @@ def _pad_before_transposing(op: tensor.Pad) -> Sequence[Value] | None:
     return [builder.reshape(moved, shape)]
 
 
+_PATTERNS: list[Pattern] = [
+    (linalg.Generic, _fuse_one_input),
+    (linalg.Generic, split_to_fuse),
+    (tensor.Pad, _pad_before_transposing),
+]
+
+
 def fuse_elementwise(module: Module, options: Options) -> None:
-    canonicalize_with(
-        module, [(linalg.Generic, _fuse_one_input), (tensor.Pad, _pad_before_transposing)]
-    )
+    canonicalize_with(module, _PATTERNS)

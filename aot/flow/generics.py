@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from aot.dialects import arith, linalg, tensor
@@ -13,6 +15,8 @@ from aot.ir.attributes import Array, Dense
 from aot.ir.core import Block, Op, Size, Value
 from aot.ir.types import I8, ScalarType, TensorType, is_integer
 from aot.kernels.nest import is_regular
+
+_FREE_KINDS = (Kind.EXTSI, Kind.EXTUI, Kind.BITCAST, Kind.INDEX_CAST)
 
 
 def is_host_op(op: Op) -> bool:
@@ -38,6 +42,62 @@ def is_map(op: Op | Block) -> bool:
 def is_reduction(op: Op | Block) -> bool:
     """Whether `op` folds some loops into results that the other loops index."""
     return isinstance(op, linalg.Generic) and is_regular(op) and not op.is_elementwise
+
+
+def only_moves(generic: linalg.Generic) -> bool:
+    """Whether each element of the one result is an element of the one input."""
+    return (
+        len(generic.inputs) == 1 and generic.yielded == generic.input_elements and is_map(generic)
+    )
+
+
+def is_transpose(generic: linalg.Generic) -> bool:
+    return only_moves(generic) and generic.input_maps[0].is_permutation
+
+
+def is_free(generic: linalg.Generic) -> bool:
+    """Whether computing an element again costs no more than reading it back."""
+    return len(generic.inputs) <= 1 and all(
+        isinstance(op, linalg.Yield | linalg.Index | arith.Constant)
+        or (isinstance(op, arith.Scalar) and op.kind in _FREE_KINDS)
+        for op in generic.body.entry
+    )
+
+
+def is_epilogue(generic: linalg.Generic) -> bool:
+    return is_map(generic) and any(
+        is_reduction(value.owner) and map_.is_permutation and len(value.users) == 1
+        for value, map_ in zip(generic.inputs, generic.input_maps, strict=True)
+    )
+
+
+def tensors_read(generic: linalg.Generic) -> list[Value]:
+    """The inputs, and the tensors that the body picks elements from."""
+    return [*generic.inputs, *(each.source for each in generic.find(tensor.Extract))]
+
+
+def loop_dependencies(generic: linalg.Generic) -> dict[Value, frozenset[int]]:
+    """For each value of the body's own block, the loops along which it may change."""
+    every = frozenset(range(generic.loop_count))
+    found = dict.fromkeys(generic.output_elements, every)
+    found.update(zip(generic.input_elements, (m.dims for m in generic.input_maps), strict=True))
+    for op in generic.body.entry:
+        if isinstance(op, linalg.Index):
+            loops = frozenset([op.loop])
+        elif op.regions:
+            loops = every
+        else:
+            loops = frozenset().union(*(found.get(each, ()) for each in op.operands))
+        found.update(dict.fromkeys(op.results, loops))
+    return found
+
+
+def reorder_loops(generic: linalg.Generic, order: Sequence[int]) -> None:
+    """Make loop `order[N]` the Nth."""
+    loops = AffineMap.of(generic.loop_count, map(dim, order)).inverse()
+    generic.indexing_maps = tuple(map_.after(loops) for map_ in generic.indexing_maps)
+    generic.iterator_types = tuple(generic.iterator_types[loop] for loop in order)
+    substitute_indices(generic, loops)
 
 
 def body_size(generic: linalg.Generic) -> int:

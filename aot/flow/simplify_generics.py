@@ -143,10 +143,7 @@ def _order_loops_like_the_output(op: linalg.Generic) -> Sequence[Value] | None:
     order += [loop for loop in range(op.loop_count) if loop not in order]
     if order == sorted(order):
         return None
-    loops = AffineMap.of(op.loop_count, map(dim, order)).inverse()
-    op.indexing_maps = tuple(map_.after(loops) for map_ in op.indexing_maps)
-    op.iterator_types = tuple(op.iterator_types[loop] for loop in order)
-    generics.substitute_indices(op, loops)
+    generics.reorder_loops(op, order)
     return op.results
 
 

@@ -1,0 +1,53 @@
+"""Where float arithmetic may be rearranged: after a sum, whose order is free already."""
+
+from __future__ import annotations
+
+from aot.dialects import arith, flow, linalg, tensor
+from aot.dialects.scalar_kinds import Kind, kinds
+from aot.flow import generics
+from aot.ir.core import Block, Op, Value
+from aot.ir.types import F32, F64
+from aot.kernels.multiply_accumulate import scalar_op
+
+_STEPS = kinds("FLOOR CEIL ROUND ROUNDEVEN TRUNC FPTOSI FPTOUI REMF CMPF_OEQ CMPF_ONE CMPF_UEQ")
+_VIEWS = (flow.Reshape, tensor.ExtractSlice, tensor.InsertSlice, tensor.Pad)
+
+
+def is_float_sum(op: Op | Block) -> bool:
+    return (
+        isinstance(op, linalg.Generic)
+        and generics.is_reduction(op)
+        and len(op.results) == 1
+        and op.result.tensor_type.element in (F32, F64)
+        and scalar_op(op.yielded[0], Kind.ADDF) is not None
+    )
+
+
+def feeds_a_step(generic: linalg.Generic) -> bool:
+    """Whether a last bit of what `generic` computes could decide a rounding before the next sum.
+
+    Whole numbers add up exactly in any order, and a program may count on `floor(6.0 / 3)`.
+    """
+    pending: list[Op] = [generic]
+    seen = set(pending)
+    while pending:
+        op = pending.pop()
+        if any(each.kind in _STEPS for each in op.find(arith.Scalar)):
+            return True
+        users = [user for result in op.results for user in result.users if user not in seen]
+        seen.update(users)
+        pending += (
+            user
+            for user in users
+            if isinstance(user, _VIEWS)
+            or (isinstance(user, linalg.Generic) and not is_float_sum(user))
+        )
+    return False
+
+
+def source_of(generic: linalg.Generic, element: Value) -> Op | Block | None:
+    """What makes the tensor that `element` comes from, if it is an input's."""
+    if element not in generic.input_elements:
+        return None
+    value = generic.inputs[element.position]
+    return (value.owner.source if isinstance(value.owner, flow.Reshape) else value).owner

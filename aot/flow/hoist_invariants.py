@@ -1,0 +1,231 @@
+"""Takes work that is the same along a row out of the loop over that row.
+
+Assumes fused generics, and leaves them fused. A division by a constant, a norm or a softmax's sum
+becomes a multiplication where a float sum has made the last bits free already. A softmax that
+feeds a contraction divides that one's results.
+"""
+
+from __future__ import annotations
+
+import math
+
+from aot.dialects import arith, linalg
+from aot.dialects.builder import Builder
+from aot.dialects.builtin import Module
+from aot.dialects.scalar_kinds import Kind, kinds
+from aot.flow import generics
+from aot.flow.float_sums import feeds_a_step, is_float_sum, source_of
+from aot.flow.fuse_elementwise import fuse_elementwise
+from aot.ir.affine import AffineMap, dim
+from aot.ir.attributes import Dense
+from aot.ir.core import Op, Value
+from aot.ir.rewrite import remove_dead_code
+from aot.ir.types import F32, F64, element_type
+from aot.kernels.multiply_accumulate import match_factors, scalar_op
+from aot.kernels.nest import is_regular
+from aot.options import Options
+
+_COSTLY = kinds("DIVF SQRT RSQRT EXP EXP2 EXPM1 LOG LOG2 LOG1P POWF TANH ERF SIN COS")
+# Below this, another dispatch costs more than it saves.
+_LEAST_REPEATS = 8
+
+
+def _repeats(generic: linalg.Generic, loops: frozenset[int]) -> bool:
+    """Whether a value that changes only along `loops` is computed many times over."""
+    others = [n for loop, n in enumerate(generic.static_extents()) if loop not in loops]
+    return math.prod(_LEAST_REPEATS if n is None else n for n in others) >= _LEAST_REPEATS
+
+
+def _defining_op(generic: linalg.Generic, value: Value) -> tuple[linalg.Generic, Value]:
+    """The scalar that `value` is in the map that computes it, if it is an input's element."""
+    maker = source_of(generic, value)
+    if isinstance(maker, linalg.Generic) and generics.is_map(maker) and len(maker.results) == 1:
+        return _defining_op(maker, maker.yielded[0])
+    return generic, value
+
+
+def _reads_a_sum(generic: linalg.Generic, value: Value) -> bool:
+    generic, value = _defining_op(generic, value)
+    pending, seen = [value], {value}
+    while pending:
+        value = pending.pop()
+        if (maker := source_of(generic, value)) is not None and is_float_sum(maker):
+            return True
+        if isinstance(value.owner, arith.Scalar):
+            pending += (arg for arg in value.owner.args if arg not in seen)
+            seen.update(value.owner.args)
+    return False
+
+
+def _is_norm(generic: linalg.Generic, value: Value) -> bool:
+    """A square root is never so large or so small that its reciprocal is out of range."""
+    generic, value = _defining_op(generic, value)
+    return scalar_op(value, Kind.SQRT) is not None and _reads_a_sum(generic, value)
+
+
+def _is_softmax_sum(generic: linalg.Generic, value: Value) -> bool:
+    """A sum of `exp(x - max(x))`, which lies between 1 and the number of its terms."""
+    sums = source_of(generic, value)
+    if not isinstance(sums, linalg.Generic) or not is_float_sum(sums):
+        return False
+    add = scalar_op(sums.yielded[0], Kind.ADDF)
+    assert add is not None
+    powers, term = _defining_op(sums, add.args[add.args[0] in sums.output_elements])
+    step = scalar_op(term, Kind.EXP)
+    if step and (scaling := scalar_op(step.args[0], Kind.MULF)):
+        factor = arith.constant_of(scaling.args[1])
+        step = scaling if factor and factor.item() > 0 else None
+    difference = scalar_op(step.args[0], Kind.SUBF) if step else None
+    maxima = source_of(powers, difference.args[1]) if difference else None
+    if difference is None or not isinstance(maxima, linalg.Generic):
+        return False
+    start = generics.uniform_element(maxima.outputs[0])
+    return (
+        isinstance(start, Dense)
+        and start.item() < -1e38
+        and maxima.iterator_types == sums.iterator_types
+        and maxima.input_maps[:1] == sums.input_maps[:1]
+        and scalar_op(maxima.yielded[0], Kind.MAXIMUMF, Kind.MAXNUMF) is not None
+        and any(source_of(powers, difference.args[0]) is each.owner for each in maxima.inputs)
+    )
+
+
+def _divide_after(contraction: linalg.Generic) -> bool:
+    """`sum(p / s * v)` is `sum(p * v) / s`, which spares a pass over `p`."""
+    start = generics.uniform_element(contraction.outputs[0])
+    if not is_float_sum(contraction) or not isinstance(start, Dense) or start.item() != 0:
+        return False
+    for place in (factor.position for factor in match_factors(contraction) or ()):
+        value = contraction.inputs[place]
+        shares = value.owner
+        if not isinstance(shares, linalg.Generic) or value.users != {contraction: 1}:
+            continue
+        divide = scalar_op(shares.yielded[0], Kind.DIVF) if generics.is_map(shares) else None
+        if divide is None or len(shares.results) > 1 or divide.attributes:
+            continue
+        if not set(divide.args) <= set(shares.input_elements):
+            continue
+        loops = shares.output_maps[0].inverse().after(contraction.input_maps[place])
+        powers, sums = (
+            (shares.inputs[n.position], shares.input_maps[n.position].after(loops))
+            for n in divide.args
+        )
+        written = contraction.output_maps[0]
+        if not _is_softmax_sum(shares, divide.args[1]) or not sums[1].dims <= written.dims:
+            continue
+        if not loops.is_projection or not powers[1].is_projection:
+            continue
+        builder, new = Builder.at(contraction), contraction.clone()
+        builder.add(new).input_elements[place].replace_uses_with(generics.add_input(new, *powers))
+        generics.remove_input(new, place)
+        type_ = new.result.tensor_type
+        inputs = [
+            (new.result, AffineMap.identity(type_.rank)),
+            (sums[0], sums[1].after(written.inverse())),
+        ]
+        shape = builder.shape(contraction.outputs[0])
+        divided = builder.tabulate(
+            shape, type_.element, inputs, lambda inner, *args: inner.apply(Kind.DIVF, *args)
+        )
+        contraction.replace_with([divided])
+        shares.erase()
+        return True
+    return False
+
+
+def _multiply_instead(generic: linalg.Generic) -> bool:
+    divisions = [
+        op
+        for op in generic.body.entry
+        if isinstance(op, arith.Scalar) and op.kind is Kind.DIVF and op.result.type in (F32, F64)
+    ]
+    changed = False
+    for op in divisions:
+        dividend, divisor = op.args
+        if arith.constant_of(dividend) or op.attributes:
+            continue
+        loops = generics.loop_dependencies(generic)
+        if constant := arith.constant_of(divisor):
+            # A mean has few results, and is exact where its terms are all the same.
+            sums = (each.owner for each in generic.inputs if is_float_sum(each.owner))
+            is_layer = any(isinstance(n, linalg.Generic) and match_factors(n) for n in sums)
+            is_free = 2.0**-60 < abs(constant.item()) < 2.0**60 and is_layer
+            is_free = is_free and _reads_a_sum(generic, dividend)
+        else:
+            is_free = _repeats(generic, loops.get(divisor, frozenset())) and (
+                _is_norm(generic, divisor) or _is_softmax_sum(generic, divisor)
+            )
+        if is_free and not feeds_a_step(generic):
+            builder = Builder.at(op)
+            reciprocal = builder.apply(Kind.DIVF, 1, divisor)
+            op.replace_with([builder.apply(Kind.MULF, dividend, reciprocal)])
+            changed = True
+    return changed
+
+
+def _ops_behind(generic: linalg.Generic, value: Value) -> list[Op]:
+    """The ops of the body that `value` needs, in order."""
+    needed, ops = {value}, []
+    for op in reversed(list(generic.body.entry)):
+        if not needed.isdisjoint(op.results):
+            needed.update(op.operands)
+            ops.append(op)
+    return ops[::-1]
+
+
+def _hoist(generic: linalg.Generic, value: Value, loops: frozenset[int], ops: list[Op]) -> None:
+    builder, kept = Builder.at(generic), sorted(loops)
+    reading = AffineMap.of(generic.loop_count, map(dim, kept))
+    used = [each for each in generic.input_elements if not each.users.keys().isdisjoint(ops)]
+    inputs = [
+        (generic.inputs[n.position], generic.input_maps[n.position].after(reading.inverse()))
+        for n in used
+    ]
+
+    def body(inner: Builder, *elements: Value) -> Value:
+        mapping = dict(zip(used, elements, strict=True))
+        for op in ops:
+            inner.add(op.clone(mapping))
+        return mapping[value]
+
+    sizes = generics.loop_sizes(builder, generic)
+    rows = builder.tabulate([sizes[n] for n in kept], element_type(value.type), inputs, body)
+    assert isinstance(rows.owner, linalg.Generic)
+    generics.substitute_indices(rows.owner, reading.inverse())
+    value.replace_uses_with(generics.add_input(generic, rows, reading))
+    remove_dead_code(generic)
+
+
+def _hoist_one(generic: linalg.Generic) -> bool:
+    if not is_regular(generic):
+        return False
+    known = generics.loop_dependencies(generic)
+    for op in reversed(list(generic.body.entry)):
+        if not isinstance(op, arith.Scalar) or len(loops := known[op.result]) == generic.loop_count:
+            continue
+        if not _repeats(generic, loops):
+            continue
+        ops = _ops_behind(generic, op.result)
+        if any(each.attributes or not each.is_pure for each in ops):
+            continue
+        scalars = [each for each in ops if isinstance(each, arith.Scalar)]
+        is_costly = any(
+            each.kind in _COSTLY and not all(map(arith.constant_of, each.args)) for each in scalars
+        )
+        # What is left of such a map is a broadcast, which the generics that read it take in.
+        is_all = generics.is_map(generic) and generic.yielded == [op.result]
+        is_all = is_all and all(isinstance(n, linalg.Generic) for n in generic.result.users)
+        if is_costly or (is_all and not generics.is_free(generic)):
+            _hoist(generic, op.result, loops, ops)
+            return True
+    return False
+
+
+def hoist_invariants(module: Module, options: Options) -> None:
+    changes = [op.parent is not None and _divide_after(op) for op in module.find(linalg.Generic)]
+    for generic in module.find(linalg.Generic):
+        changes.append(_multiply_instead(generic))
+        while _hoist_one(generic):
+            changes.append(True)
+    if any(changes):
+        fuse_elementwise(module, options)
