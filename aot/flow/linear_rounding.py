@@ -1,8 +1,8 @@
 """Finds constants with which one multiply and one shift reproduce a requantisation exactly.
 
-For results that are not negative, double rounding is a staircase with at most 256 steps. Any
-`(mul_high(total + bias, multiplier) + addend) >> shift` is a staircase too, so the two are equal
-if they agree at both ends of every step. That is what the search here solves for.
+Single rounding, and double rounding of results that are not negative, is a staircase with at most
+256 steps. Any `(mul_high(total + bias, multiplier) + addend) >> shift` is a staircase too, so the
+two are equal if they agree at both ends of every step. That is what the search here solves for.
 """
 
 from __future__ import annotations
@@ -28,12 +28,13 @@ class Staircase:
     least: Array
     greatest: Array
     zero_point: int
-    low: int  # of the clamp, and at least `zero_point`
+    low: int  # of the clamp; with double rounding, at least `zero_point`
     high: int
+    rounds_once: bool = False
 
     @property
     def rounding(self) -> Array:
-        return np.asarray((1 << 30) + (1 << (30 + self.shift)))
+        return np.asarray((0 if self.rounds_once else 1 << 30) + (1 << (30 + self.shift)))
 
     def level(self, totals: Array) -> Array:
         exact = (totals * self.multiplier + self.rounding) >> (31 + self.shift)

@@ -1,7 +1,8 @@
-"""Rewrites double-rounding requantisation with constant parameters into its cheapest exact form.
+"""Rewrites requantisation with constant parameters into its cheapest exact form.
 
-Assumes canonical generics that are not fused yet. After a contraction whose negative results are
-clamped away, it is a multiply-add and a shift. Elsewhere a right shift costs four operations.
+Assumes canonical generics that are not fused yet. Single rounding is a multiply-add and a shift.
+So is double rounding after a contraction whose negative results are clamped away; elsewhere its
+right shift costs four operations.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from aot.ir.types import I32
 from aot.options import Options
 
 _INT32_LIMIT = 1 << 31
+_KINDS = (Kind.REQUANTIZE_DOUBLE, Kind.REQUANTIZE_SINGLE)
 
 
 @dataclass
@@ -38,6 +40,10 @@ class _Requantization:
     zero_point: int
     low: int | None
     high: int | None
+
+    @property
+    def rounds_once(self) -> bool:
+        return self.op.kind is Kind.REQUANTIZE_SINGLE
 
     def constant(self, array: Array) -> Value | int:
         """`array`, which has an axis for each loop, as a scalar of the body."""
@@ -87,7 +93,9 @@ def _producing_layer(found: _Requantization) -> Layer | None:
 
 def _try_linear_form(found: _Requantization) -> bool:
     layer, low, high = _producing_layer(found), found.low, found.high
-    if layer is None or low is None or high is None or not found.zero_point <= low <= high:
+    if layer is None or low is None or high is None or low > high:
+        return False
+    if low < (found.zero_point - 255 if found.rounds_once else found.zero_point):
         return False
     limits = (each.squeeze(layer.reduction_axes) for each in layer.accumulator_limits())
     columns = np.broadcast_arrays(found.multiplier, found.right_shift, *limits)
@@ -97,7 +105,9 @@ def _try_linear_form(found: _Requantization) -> bool:
     if least.min() < -_INT32_LIMIT or greatest.max() >= _INT32_LIMIT:
         return False
     form = find_linear_form(
-        Staircase(multiplier, shift, least, greatest, found.zero_point, low, high)
+        Staircase(
+            multiplier, shift, least, greatest, found.zero_point, low, high, found.rounds_once
+        )
     )
     if form is None:
         return False
@@ -115,7 +125,20 @@ def _try_linear_form(found: _Requantization) -> bool:
     return True
 
 
-def _use_general_form(found: _Requantization) -> None:
+def _round_once(found: _Requantization) -> None:
+    """The half that rounds lies in the upper word of the product, given a shift of 2 or more."""
+    if found.right_shift.min() < 2:
+        return
+    builder, shift = Builder.at(found.op), found.right_shift - 1
+    top = builder.apply(Kind.MUL_HIGH, found.op.args[0], found.constant(found.multiplier))
+    addend, replaced = 1 << (shift - 1), found.op.result
+    if (abs(found.zero_point) + 1 << shift).max() <= 1 << 30:
+        addend, replaced = addend + (found.zero_point << shift), found.shifted
+    top = builder.apply(Kind.ADDI, top, found.constant(addend))
+    replaced.replace_uses_with(builder.apply(Kind.SHRSI, top, found.constant(shift)))
+
+
+def _round_twice(found: _Requantization) -> None:
     multiplier, shift, zero_point = found.multiplier, found.right_shift, found.zero_point
     is_zero = multiplier == 0
     headroom = _INT32_LIMIT - 2 * abs(zero_point) - 2
@@ -135,6 +158,6 @@ def _use_general_form(found: _Requantization) -> None:
 def simplify_requantization(module: Module, options: Options) -> None:
     for generic in module.find(linalg.Generic):
         for op in generic.find(arith.Scalar):
-            found = _match(generic, op) if op.kind is Kind.REQUANTIZE_DOUBLE else None
+            found = _match(generic, op) if op.kind in _KINDS else None
             if found is not None and not _try_linear_form(found):
-                _use_general_form(found)
+                (_round_once if found.rounds_once else _round_twice)(found)

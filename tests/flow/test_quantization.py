@@ -154,6 +154,22 @@ def test_the_general_form_is_exact_over_all_of_i32(shift):
     check_exact(text, REQUANTIZATION, totals)
 
 
+@pytest.mark.parametrize(("zero_point", "low"), [(-128, -128), (3, -128), (127, -128), (5, 9)])
+def test_single_rounding_is_linear_on_both_sides_of_zero(zero_point, low):
+    text = rescaled_layer(MULTIPLIERS, [-6, -7, -8], zero_point, low, LINEAR)
+    check_exact(text.replace("double", "single"), REQUANTIZATION, BYTE_PAIRS)
+
+
+@pytest.mark.parametrize(("shift", "checks"), [(-1, UNTOUCHED), (-2, LINEAR), (-31, LINEAR)])
+def test_single_rounding_is_exact_over_all_of_i32(shift, checks):
+    spread = np.random.default_rng(0).integers(INT32.min, INT32.max, 200)
+    totals = np.int32([INT32.min, INT32.max, *range(-40, 40), *spread])[:, None].repeat(3, axis=1)
+    ends = INT32.min, INT32.max
+    body = requantization("r", "x", totals.shape, MULTIPLIERS, [shift] * 3, -100, *ends)
+    text = program(f"tensor<{len(totals)}x3xi32>", body, totals.shape, checks)
+    check_exact(text.replace("double", "single"), REQUANTIZATION, totals)
+
+
 def double_rounding(totals, multiplier, shift):
     """gemmlowp's two steps, each of which rounds a half away from zero or upwards."""
     high = (totals * multiplier + (1 << 30)) >> 31
