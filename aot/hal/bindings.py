@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from aot.dialects import hal, stream
+from aot.dialects.alignment import known_alignment
 from aot.ir.core import Value
 from aot.ir.types import ComplexType, storage_bits
 from aot.kernels.build import bound_tensors
+from aot.targets.description import Target
 
 
 def bound_resources(dispatch: stream.Dispatch, executable: stream.Executable) -> list[Value]:
@@ -44,8 +46,10 @@ def describe_bindings(
     executable: stream.Executable,
     schedule: stream.Schedule,
     calls: list[stream.Dispatch],
-    alignment: int,
+    target: Target,
 ) -> tuple[hal.Binding, ...]:
+    """On a GPU all memory is the runtime's own, so the plan shows how a binding is aligned."""
+    alignment, finds_alignment = target.alignment, target.gpu is not None and calls
     described = []
     for tensor in bound_tensors(executable, schedule):
         is_result = tensor not in executable.arguments
@@ -70,4 +74,9 @@ def describe_bindings(
             if other != number and (is_written or described[number][1])
         )
 
-    return tuple(hal.Binding(*each, may_alias(number)) for number, each in enumerate(described))
+    def binding(number: int, name: str, is_written: bool, unit: int) -> hal.Binding:
+        if finds_alignment:
+            unit = max(unit, min(known_alignment(each[number], alignment) for each in sites))
+        return hal.Binding(name, is_written, unit, may_alias(number))
+
+    return tuple(binding(number, *each) for number, each in enumerate(described))

@@ -10,6 +10,7 @@ from aot.dialects.builtin import Module
 from aot.dialects.device import kernel_target_of
 from aot.dialects.recipes import affine_value
 from aot.hal.bindings import bound_resources, describe_bindings
+from aot.hal.lengths import binding_lengths
 from aot.ir.core import Op
 from aot.kernels.build import job_of, plan_of
 from aot.options import Options
@@ -38,7 +39,7 @@ def _convert_executable(
     if schedule is None:
         raise old.error("has no schedule; compile from the flow phase")
     workgroups = plan_of(job_of(old, target), schedule).workgroups
-    bindings = describe_bindings(old, schedule, calls, target.alignment)
+    bindings = describe_bindings(old, schedule, calls, target)
     for call in calls:
         builder = Builder.at(call)
         scalars = (*(value for value in call.args if value.type != stream.RESOURCE), *call.dims)
@@ -69,7 +70,7 @@ def convert_to_hal(module: Module, options: Options) -> None:
     for executable in module.all(stream.Executable):
         _convert_executable(module, executable, calls[executable.symbol])
     for op in list(module.walk()):
-        if isinstance(op, stream.Execute):  # A CPU runs each command as the host reaches it.
+        if isinstance(op, stream.Execute):  # A GPU's runtime gathers its commands as they come.
             for command in op.body.entry:
                 op.block.insert(command.detach(), op)
             op.erase()
@@ -81,3 +82,12 @@ def convert_to_hal(module: Module, options: Options) -> None:
         for argument in function.body.entry.arguments:
             if argument.type == stream.RESOURCE:
                 argument.type = hal.BUFFER
+    if calls and kernel_target_of(module).gpu:
+        _state_lengths(module)
+
+
+def _state_lengths(module: Module) -> None:
+    executables, constants = module.symbols(hal.Executable), module.symbols(hal.Constant)
+    for call in module.find(hal.Dispatch):
+        executable = executables[call.entry.root]
+        call.lengths = binding_lengths(Builder.at(call), call, executable, constants)

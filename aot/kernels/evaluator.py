@@ -63,6 +63,15 @@ class Evaluator(Bodies):
                 point = point.moved(loop, stack.enter_context(self.builder.loop(extent)))
             yield point
 
+    def unravelled(self, number: Expr, nest: Nest, loops: Sequence[int]) -> Point:
+        """The point of iteration `number` of `loops`, outermost first."""
+        point = Point()
+        for loop in reversed(loops[1:]):
+            extent = self.builder.let(self.affine(nest.extents[loop]))
+            point = point.moved(loop, self.builder.let(number % extent))
+            number = self.builder.let(number // extent)
+        return point.moved(loops[0], number) if loops else point
+
     def offset(self, access: Access, point: Point) -> Expr:
         """In elements. Padding makes it meaningless, but never makes it wrong to compute."""
         return self.affine(access.offset, point)
@@ -98,25 +107,28 @@ class Evaluator(Bodies):
 
     def load(self, access: Access, point: Point) -> Parts:
         lanes = point.lanes if point.vector_loop in access.loops else 1
-        if lanes > 1 and not _is_contiguous(access, point.vector_loop):
+        if lanes > 1 and not is_contiguous(access, point.vector_loop):
             return join_lanes([self.load(access, lane) for lane in point.each_lane()])
 
         def read() -> Parts:
             return elements.load(self.builder, access.element, *self._address(access, point), lanes)
 
-        inside = [
+        if (inside := self.inside(access, point)) is None or access.padding is None:
+            return read()
+        return self.guarded(inside, read, self.values[access.padding], lanes)
+
+    def inside(self, access: Access, point: Point) -> Expr | None:
+        """Whether the element is no padding; None if the access has none."""
+        tests = [
             ir.apply(Kind.CMPI_ULT, self.affine(axis.index, point), self.affine(axis.limit))
             for axis in access.axes
             if axis.limit is not None
         ]
-        if not inside or access.padding is None:
-            return read()
-        condition = functools.reduce(lambda left, right: ir.apply(Kind.ANDI, left, right), inside)
-        return self.guarded(condition, read, self.values[access.padding], lanes)
+        return functools.reduce(functools.partial(ir.apply, Kind.ANDI), tests) if tests else None
 
     def store(self, access: Access, point: Point, parts: Parts) -> None:
         parts = tuple(self.builder.let(ir.broadcast(part, point.lanes)) for part in parts)
-        if point.lanes > 1 and not _is_contiguous(access, point.vector_loop):
+        if point.lanes > 1 and not is_contiguous(access, point.vector_loop):
             for number, lane in enumerate(point.each_lane()):
                 self.store(access, lane, tuple(ir.shuffle((part,), (number,)) for part in parts))
             return
@@ -181,6 +193,6 @@ class Evaluator(Bodies):
             self.store(access, point, parts)
 
 
-def _is_contiguous(access: Access, loop: int) -> bool:
+def is_contiguous(access: Access, loop: int) -> bool:
     is_packed = storage_bits(access.element) < 8
     return access.static_step(loop) == 1 and loop not in access.guarded_loops and not is_packed

@@ -1,0 +1,212 @@
+"""The schedule for any regular loop nest: each invocation computes a tile of results in registers.
+
+A tile spans `columns` steps of the last parallel loop and `rows` of another. The innermost loop
+of the reduction takes `depth` steps at a time, so that its operands are loaded as vectors.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+
+from aot.dialects.stream import Schedule
+from aot.ir.affine import Affine
+from aot.ir.types import I8, I32, FloatType, storage_bits
+from aot.kernels import bodies
+from aot.kernels import loop_ir as ir
+from aot.kernels.evaluator import Evaluator, Point, is_contiguous
+from aot.kernels.nest import Nest, accesses_of
+from aot.kernels.schedules.gpu import grid
+from aot.kernels.schedules.gpu.tile import Tile, every_step
+from aot.kernels.schedules.plan import Constants, Job
+from aot.kernels.views import Access
+
+KIND = "gpu-tiled"
+_SIDES = (1, 2, 3, 4, 5, 6, 8)
+_MOST_TOTALS = 64
+_MOST_INSTRUCTIONS = 700  # in the reduction's loop, and in the epilogue
+_MOST_SPELLED_STEPS = 5
+# Relative to one arithmetic instruction.
+_WORD_CYCLES, _ACCESS_CYCLES, _ATOMIC_CYCLES = 8, 4, 60
+
+Totals = list[list[tuple[ir.Var, ...]]]
+
+
+def uses_packed_dot(job: Job) -> bool:
+    """Whether the reduction multiplies signed bytes that lie four to a word, and the GPU can."""
+    nest, operands = job.nest, job.operands
+    if nest is None or operands is None or not grid.gpu_of(job).dot or not nest.reduction_loops:
+        return False
+    loop = nest.reduction_loops[-1]
+    return (
+        operands[2] == I32
+        and grid.is_multiple(nest.extents[loop], 4)
+        and all(
+            each.factor.type == I8 and each.factor.fits(8) and is_contiguous(each.access, loop)
+            for each in operands[:2]
+        )
+    )
+
+
+def _depth(job: Job, nest: Nest) -> int:
+    if not nest.reduction_loops:
+        return 1
+    loop = nest.reduction_loops[-1]
+    extent = nest.extents[loop]
+    if uses_packed_dot(job):
+        return next(depth for depth in (16, 8, 4) if grid.is_multiple(extent, depth))
+    has_runs = any(is_contiguous(access, loop) for access in accesses_of([nest.update]))
+    if has_runs and grid.is_multiple(extent, 4):
+        return 4
+    return extent.offset if not extent.terms and 0 < extent.offset <= _MOST_SPELLED_STEPS else 1
+
+
+def _sizes(nest: Nest, parameters: Mapping[str, int]) -> dict[int, int]:
+    column_loop = nest.parallel_loops[-1] if nest.parallel_loops else -1
+    sides = (parameters["row_loop"], parameters["rows"]), (column_loop, parameters["columns"])
+    return {loop: size for loop, size in sides if size > 1}
+
+
+def _task_count(nest: Nest, sizes: Mapping[int, int]) -> int:
+    return math.prod(-(-nest.iterations([n], 256) // sizes.get(n, 1)) for n in nest.parallel_loops)
+
+
+def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float:
+    """A rough count for the whole dispatch. It is infinite if the code would be too long."""
+    points = math.prod(sizes.values())
+    ragged = {
+        loop for loop, size in sizes.items() if not grid.is_multiple(nest.extents[loop], size)
+    }
+    spans = {**sizes, **dict.fromkeys(nest.reduction_loops[-1:], depth)}
+
+    def access_cycles(access: Access, is_store: bool = False) -> float:
+        count = math.prod(size for loop, size in spans.items() if loop in access.loops)
+        runs = (size for n, size in spans.items() if n not in ragged and is_contiguous(access, n))
+        lanes = max(runs, default=1)
+        words, rest = divmod(lanes * storage_bits(access.element), 32)
+        if rest:
+            return count * (_ATOMIC_CYCLES if is_store else _WORD_CYCLES + _ACCESS_CYCLES)
+        accesses = words // math.gcd(words, 4)
+        return count / lanes * (words * _WORD_CYCLES + accesses * _ACCESS_CYCLES)
+
+    stages = [stage for stage in nest.stages if stage is not nest.update]
+    ends = points * sum(bodies.instruction_estimate(stage.generic) for stage in stages)
+    step = points * depth * (bodies.instruction_estimate(nest.update.generic) if nest.update else 0)
+    step //= 8 if uses_packed_dot(job) else 2 if job.operands else 1
+    is_least = sizes.keys() <= set(nest.parallel_loops[-1:]) and all(
+        points * storage_bits(access.element) <= 32 for access in nest.outputs
+    )
+    if max(ends, step) > _MOST_INSTRUCTIONS and points > 1 and not is_least:
+        return math.inf
+    ends += 10 * len(nest.parallel_loops) + sum(access_cycles(each, True) for each in nest.outputs)
+    ends += sum(map(access_cycles, accesses_of([*nest.initial, nest.finish])))
+    step += 4 + sum(map(access_cycles, accesses_of([nest.update])))
+    rounds = -(-_task_count(nest, sizes) // grid.concurrent_invocations(grid.gpu_of(job)))
+    return rounds * (ends + step * nest.iterations(nest.reduction_loops, 256) / depth)
+
+
+def _shapes(nest: Nest) -> Iterator[dict[str, int]]:
+    """Rows are worth having only along a loop that some operand of the reduction ignores."""
+    parallel = nest.parallel_loops
+    read = accesses_of([nest.update]) if nest.reduction_loops else []
+    row_loops = [n for n in parallel[:-1] if any(n not in access.loops for access in read)]
+    rows = [(-1, 1), *itertools.product(reversed(row_loops), _SIDES[1:])]
+    columns = (_SIDES if read else (1, 2, 4)) if parallel else (1,)
+    for (row_loop, height), width in itertools.product(rows, columns):
+        if height * width * max(1, len(nest.initial)) <= _MOST_TOTALS or height * width == 1:
+            yield {"row_loop": row_loop, "rows": height, "columns": width}
+
+
+def offer(job: Job, is_plain: bool = False) -> Iterator[Schedule]:
+    """A plain schedule runs each op of the bodies just once, as it is written."""
+    nest = job.nest
+    if nest is None:
+        return
+    depth = 1 if is_plain else _depth(job, nest)
+    shapes = itertools.islice(_shapes(nest), 1 if is_plain else None)
+    costed = ((_cycles(job, nest, _sizes(nest, shape), depth), shape) for shape in shapes)
+    cycles, shape = min(costed, key=lambda pair: pair[0])
+    invocations = grid.workgroup_size(grid.gpu_of(job), _task_count(nest, _sizes(nest, shape)))
+    yield Schedule(
+        KIND,
+        {"invocations": invocations, **shape, "depth": depth, "is_plain": int(is_plain)},
+        cycles=round(cycles),
+        overwrites=job.in_place_overwrites(),
+    )
+
+
+class TiledPlan:
+    def __init__(self, job: Job, schedule: Schedule) -> None:
+        assert job.nest is not None
+        self.job, self.nest = job, job.nest
+        self.invocations, self.depth, self.is_plain = (
+            schedule.parameters[name] for name in ("invocations", "depth", "is_plain")
+        )
+        self.sizes = _sizes(self.nest, schedule.parameters)
+        self.counts = {
+            loop: self.nest.extents[loop].ceildiv(self.sizes.get(loop, 1))
+            for loop in self.nest.parallel_loops
+        }
+
+    @property
+    def workgroups(self) -> Affine:
+        return grid.product(self.counts).ceildiv(self.invocations)
+
+    def pack(self, constants: Constants) -> bytes:
+        return b""
+
+    def emit(self, kernel: Evaluator) -> None:
+        nest, builder = self.nest, kernel.builder
+        if self.workgroups == Affine():
+            return
+        with grid.own_task(kernel, self.counts, self.invocations) as task:
+            origin = Point({n: task[n] * self.sizes.get(n, 1) for n in nest.parallel_loops})
+            limits = {
+                loop: builder.let(kernel.affine(nest.extents[loop]))
+                for loop, size in self.sizes.items()
+                if not grid.is_multiple(nest.extents[loop], size)
+            }
+            tile = Tile(kernel, origin, self.sizes, limits)
+            starts = [tile.initial_totals(nest, steps) for steps in every_step(self.sizes)]
+            totals = [kernel.variables(each, "total") for each in starts]
+            if nest.update is not None:
+                self._reduce(tile, totals)
+            tile.finish(nest, totals)
+
+    def _reduce(self, tile: Tile, totals: Totals) -> None:
+        kernel, nest, point = tile.kernel, self.nest, tile.origin
+        assert nest.update is not None
+        depths = dict.fromkeys(nest.reduction_loops[-1:], self.depth)
+        with ExitStack() as stack:
+            for loop in nest.reduction_loops:
+                extent, step = kernel.affine(nest.extents[loop]), depths.get(loop, 1)
+                point = point.moved(loop, stack.enter_context(kernel.builder.loop(extent, 0, step)))
+            inner = tile.within(point, depths)
+            for steps, own in zip(every_step(self.sizes), totals, strict=True):
+                running: Sequence[tuple[ir.Expr, ...]] = own
+                if not self.is_plain and uses_packed_dot(self.job):
+                    running = [(self._dot(inner, steps, own[0][0]),)]
+                else:
+                    for deeper in every_step(depths):
+                        running = self._update(inner, {**steps, **deeper}, running)
+                kernel.assign(own, running)
+
+    def _update(
+        self, tile: Tile, steps: Mapping[int, int], totals: Sequence[tuple[ir.Expr, ...]]
+    ) -> Sequence[tuple[ir.Expr, ...]]:
+        update, operands = self.nest.update, self.job.operands
+        assert update is not None
+        if self.is_plain or operands is None or not isinstance(operands[2], FloatType):
+            return tile.kernel.stage(
+                update, tile.point(steps), totals, tile.inputs([update], steps)
+            )
+        (left,), (right,) = (tile.element(each.access, steps) for each in operands[:2])
+        return [(tile.kernel.builder.let(ir.MultiplyAdd(left.type, left, right, totals[0][0])),)]
+
+    def _dot(self, tile: Tile, steps: Mapping[int, int], total: ir.Expr) -> ir.Expr:
+        assert self.job.operands is not None
+        loop = self.nest.reduction_loops[-1]
+        left, right = (tile.quads(each.access, steps, loop) for each in self.job.operands[:2])
+        return ir.Dot(total.type, total, left, right, 8)
