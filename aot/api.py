@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from aot import pipeline, runtime
+from aot.backends.llvm import start_child
 from aot.dialects import hal, instrument
 from aot.dialects.builtin import Module
 from aot.dialects.text import to_text
@@ -112,7 +113,9 @@ def lower(
     options = options_from_keywords(given)
     if on_statistics and (options.compile_to in ("input", "flow") or options.compile_from == "hal"):
         raise UsageError("statistics come from Stream IR, which these phases do not include")
-    resolve_target(options)  # a wrong target is reported even if no phase that runs looks at it
+    target = resolve_target(options)  # a wrong one is reported even if no phase looks at it
+    if options.kernels == "llvm" and options.compile_to is None:
+        start_child(target)
     on_progress("read")
     module = load_model(source, options)
     options = resumed_options(module, options, given)

@@ -10,7 +10,7 @@
 /* The least work, in estimated cycles, that is worth handing to a worker. Define it when compiling
  * a model's C if your threads are slower to start than ones that spin. */
 #ifndef AOT_CYCLES_PER_WORKER
-#define AOT_CYCLES_PER_WORKER 16384
+#define AOT_CYCLES_PER_WORKER 8192
 #endif
 
 typedef struct aot_loop aot_loop_t;

@@ -10,6 +10,7 @@ from aot.backends.llvm import compile_object
 from aot.dialects import hal
 from aot.kernels.build import build_kernel
 from aot.kernels.instrumentation.kernel import build_instrumented_kernel
+from aot.kernels.loop_ir import Kernel
 from aot.options import Options
 from aot.targets.description import Target
 
@@ -39,6 +40,11 @@ class KernelCode:
         return self.code_bytes is not None
 
 
+def kernel_of(executable: hal.Executable, symbol: str, target: Target) -> Kernel:
+    build = build_instrumented_kernel if executable.is_instrumented else build_kernel
+    return build(executable, symbol, target)
+
+
 def build_kernel_code(
     name: str,
     executables: Mapping[str, hal.Executable],
@@ -47,14 +53,11 @@ def build_kernel_code(
     options: Options,
 ) -> KernelCode:
     """`executables` and `constants` are keyed by their symbols in C."""
-    kernels = [
-        (build_instrumented_kernel if each.is_instrumented else build_kernel)(each, symbol, target)
-        for symbol, each in executables.items()
-    ]
+    kernels = (kernel_of(each, symbol, target) for symbol, each in executables.items())
     prototypes = [_prototype(symbol, each) for symbol, each in executables.items()]
     sections = {"code_section": options.code_section, "constant_section": options.constant_section}
     if options.kernels == "c":
-        source = print_source(kernels, constants, target, **sections).encode()
+        source = print_source(list(kernels), constants, target, **sections).encode()
         return KernelCode(f"{name}_kernels.c", source, prototypes, constants, _C_STACK_BYTES, None)
     code = compile_object(kernels, constants, target, **sections)
     stack_bytes = max(code.stack_bytes.values(), default=0)

@@ -13,7 +13,7 @@ from aot.kernels.build import job_of
 from aot.targets.description import Target, round_up
 
 # Twice aot_parallel.h's default for one worker. A smaller dispatch is called directly.
-_LEAST_CYCLES = 1 << 15
+_LEAST_CYCLES = 1 << 14
 
 
 @dataclass(frozen=True)

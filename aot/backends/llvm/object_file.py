@@ -1,17 +1,15 @@
-"""Compiles kernels and constants into one object file, in a child process."""
+"""Compiles kernels and constants into one object file."""
 
 from __future__ import annotations
 
-import json
+import itertools
 import re
-import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from aot.backends.llvm import worker
+from aot.backends.llvm import elf
+from aot.backends.llvm.children import compile_modules
 from aot.backends.llvm.printer import PLACEHOLDER_BYTES, placeholder, print_module
-from aot.errors import ToolError
 from aot.kernels.loop_ir import Kernel
 from aot.targets.description import Target
 
@@ -19,6 +17,7 @@ from aot.targets.description import Target
 _FRAME_SIZE = re.compile(r"stack frame size \((\d+)\).* in function '(\w+)'")
 # What that figure leaves out on x86-64: the return address and the red zone.
 _X86_EXTRA_STACK_BYTES = 8 + 128
+_MOST_CONSTANT_SECTIONS = 1 << 14  # an object has room for four times as many sections
 
 
 @dataclass(frozen=True)
@@ -26,18 +25,6 @@ class ObjectCode:
     data: bytes
     stack_bytes: dict[str, int]  # by kernel, without the library functions that it calls
     code_bytes: int
-
-
-def _llvm_options(target: Target) -> list[str]:
-    """Microcontroller kernels are written in the order that fits their registers: keep it."""
-    if not target.is_microcontroller:
-        return []
-    return [
-        "-pre-RA-sched=source",
-        "-enable-misched=false",
-        "-enable-post-misched=false",
-        "-disable-post-ra",
-    ]
 
 
 def _with_constants(code: bytes, constants: Mapping[str, bytes]) -> bytes:
@@ -51,45 +38,39 @@ def _with_constants(code: bytes, constants: Mapping[str, bytes]) -> bytes:
     return b"".join([*pieces, code[end:]])
 
 
+def _placed(constants: Mapping[str, bytes], section: str | None) -> Iterator[elf.Constant]:
+    if len(constants) > _MOST_CONSTANT_SECTIONS:
+        section = section or ".rodata"
+    for symbol, data in constants.items():
+        yield elf.Constant(symbol, section or f".rodata.{symbol}", data)
+
+
 def compile_object(
-    kernels: Sequence[Kernel],
+    kernels: Iterable[Kernel],
     constants: Mapping[str, bytes],
     target: Target,
     code_section: str | None = None,
     constant_section: str | None = None,
 ) -> ObjectCode:
-    request = {
-        "triple": target.triple,
-        "options": _llvm_options(target),
-        "machine": {
-            "cpu": target.cpu,
-            "features": ",".join(target.features),
-            "reloc": "static" if target.is_microcontroller else "pic",
-            "codemodel": target.code_model,
-            "abiname": target.llvm_abi,
-        },
-    }
-    text = (
-        json.dumps(request)
-        + "\n"
-        + print_module(kernels, constants, target, code_section, constant_section)
-    )
-    child = subprocess.run(
-        [sys.executable, "-P", worker.__file__],
-        input=text.encode(),
-        capture_output=True,
-        check=False,
-    )
-    messages = child.stderr.decode(errors="replace")
-    if child.returncode != 0:
-        raise ToolError(
-            f"LLVM could not compile the kernels for {target.name} "
-            f"(exit status {child.returncode}):\n{messages[-2000:].strip()}"
-        )
-    header, _, data = child.stdout.partition(b"\n")
+    """Firmware is one module. On a host, where kernels and weights are far larger, each kernel is
+    compiled as soon as `kernels` gives it, and the weights never pass through LLVM."""
+    symbols: list[str] = []
+
+    def module_of(group: list[Kernel], data: Mapping[str, bytes]) -> str:
+        symbols.extend(kernel.symbol for kernel in group)
+        return print_module(group, data, target, code_section, constant_section)
+
+    if target.is_microcontroller:
+        parts = compile_modules([module_of(list(kernels), constants)], target)
+        data = _with_constants(parts[0].data, constants)
+    else:
+        # The empty module gives the object its header even if there is no kernel.
+        groups = itertools.chain([[]], ([kernel] for kernel in kernels))
+        parts = compile_modules((module_of(group, {}) for group in groups), target)
+        placed = _placed(constants, constant_section)
+        data = elf.join_objects([part.data for part in parts], placed, target.alignment)
+    messages = "".join(part.messages for part in parts)
     frames = {symbol: int(size) for size, symbol in _FRAME_SIZE.findall(messages)}
     extra = _X86_EXTRA_STACK_BYTES if target.architecture == "x86-64" else 0
-    stack_bytes = {kernel.symbol: frames.get(kernel.symbol, 0) + extra for kernel in kernels}
-    return ObjectCode(
-        _with_constants(data, constants), stack_bytes, json.loads(header)["code_bytes"]
-    )
+    stack_bytes = {symbol: frames.get(symbol, 0) + extra for symbol in symbols}
+    return ObjectCode(data, stack_bytes, sum(part.code_bytes for part in parts))
