@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -105,12 +105,14 @@ INDEX = IndexType()
 F16, BF16 = FloatType("f16", 16), FloatType("bf16", 16)
 F32, F64 = FloatType("f32", 32), FloatType("f64", 64)
 
-_FLOAT_DTYPES: dict[FloatType, np.dtype[Any]] = {
-    F16: np.dtype(np.float16),
-    BF16: np.dtype(ml_dtypes.bfloat16),
-    F32: np.dtype(np.float32),
-    F64: np.dtype(np.float64),
-}
+
+@functools.cache
+def _float_dtype(element: FloatType) -> np.dtype[Any]:
+    if element != BF16:
+        return np.dtype(f"float{element.bits}")
+    import ml_dtypes  # takes over a second, which few models need to spend
+
+    return np.dtype(ml_dtypes.bfloat16)
 
 
 def is_integer(type_: object) -> bool:
@@ -127,7 +129,7 @@ def storage_bits(element: ScalarType) -> int:
 def numpy_dtype(element: ScalarType) -> np.dtype[Any]:
     """How arrays hold `element`. Integers of odd widths are extended to the next NumPy width."""
     if isinstance(element, FloatType):
-        return _FLOAT_DTYPES[element]
+        return _float_dtype(element)
     if isinstance(element, ComplexType):
         return np.dtype(f"complex{element.bits}")
     if element.bits == 1:
@@ -145,7 +147,7 @@ def scalar_type_of(dtype: np.dtype[Any]) -> ScalarType:
         return IntegerType(8 * dtype.itemsize)
     if dtype.kind == "c":
         return ComplexType(F32 if dtype.itemsize == 8 else F64)
-    return next(type_ for type_, known in _FLOAT_DTYPES.items() if dtype == known)
+    return next(type_ for type_ in (F32, F64, F16, BF16) if dtype == _float_dtype(type_))
 
 
 def element_type(type_: Type) -> ScalarType:
