@@ -17,6 +17,7 @@ const char *aot_status_text(aot_status_t status) {
       "the list of buffers is full",
 #if defined(__linux__) || defined(__x86_64__) /* nothing else is asked */
       "the CPU lacks a feature",
+      "the GPU cannot run the model",
 #endif
       "unknown status",
   };

@@ -9,6 +9,15 @@ project(
 runtime = static_library('aot_runtime', 'aot_runtime.c', c_args: ['-Wconversion', '-Wshadow'])
 aot_runtime_dep = declare_dependency(link_with: runtime, include_directories: '.')
 
+if host_machine.system() == 'linux'
+  parts = ['', '_commands', '_device', '_memory', '_pipelines', '_recording']
+  vulkan_sources = []
+  foreach part : parts
+    vulkan_sources += f'vulkan/aot_vulkan@part@.c'
+  endforeach
+  static_library('aot_vulkan', vulkan_sources, c_args: ['-Wconversion', '-Wshadow'])
+endif
+
 if meson.can_run_host_binaries() and import('fs').is_dir('tests')
   foreach name : ['module', 'moves', 'scalars']
     test(name, executable('test_' + name, f'tests/test_@name@.c', dependencies: aot_runtime_dep))

@@ -120,9 +120,10 @@ class Copy(stream.CopyBase):
 
 @op("hal.command.dispatch")
 class Dispatch(Op):
-    """Runs workgroups 0 up to `workgroups`."""
+    """Runs workgroups 0 up to `workgroups`. On a GPU `lengths` has the bytes of each binding."""
 
     entry: Symbol
     workgroups: Size
     bindings: tuple[Value, ...]
     scalars: tuple[Value, ...] = ()
+    lengths: tuple[Size, ...] = ()

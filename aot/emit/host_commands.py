@@ -178,18 +178,22 @@ class Commands:
         target = self.writable(self.address(op.target), op)
         self.out.call("memmove", target, self.value(op.source), self.out.length(op.length))
 
-    def dispatch(self, op: hal.Dispatch) -> None:
+    def bindings_of(self, op: hal.Dispatch) -> list[str]:
         if op.entry.root not in self.globals.kernels:
             raise op.error(f"names @{op.entry.root}, which is no executable")
-        symbol, executable = self.globals.kernels[op.entry.root]
+        _, executable = self.globals.kernels[op.entry.root]
         expected = len(executable.bindings), executable.scalar_count
         if (len(op.bindings), len(op.scalars)) != expected:
             raise op.error("must pass {} bindings and {} scalars".format(*expected))
-        self.out.describe(op)
-        arguments = [
+        return [
             self.writable(self.address(buffer), op) if binding.is_written else self.value(buffer)
             for buffer, binding in zip(op.bindings, executable.bindings, strict=True)
         ]
+
+    def dispatch(self, op: hal.Dispatch) -> None:
+        arguments = self.bindings_of(op)
+        symbol, _ = self.globals.kernels[op.entry.root]
+        self.out.describe(op)
         sizes, count = [*map(self.value, op.scalars)], self.value(op.workgroups)
         is_timed = isinstance(op.previous, instrument.Profile)
         with self.timing(op) if is_timed else nullcontext():
@@ -266,6 +270,9 @@ class Commands:
         words = 6 + sum(8 + each.type.rank for each in callee.inputs + callee.outputs)
         self.out.uses_stack(words)
 
+    def before_trace(self, tensors: str, count: int) -> None:
+        """The lines before the host reads the array `tensors`."""
+
     def trace(self, op: hal.Trace) -> None:
         dims = iter(op.dims)
         with self.out.braces("if (module->trace)"):
@@ -279,6 +286,7 @@ class Commands:
                 c_text.string(op.key),
                 self.out.array("const aot_tensor_t", "tensors", entries),
             )
+            self.before_trace(tensors, len(entries))
             self.out.call("module->trace", "module->trace_context", key, tensors, str(len(entries)))
         words = sum(5 + type_.rank for type_ in op.tensor_types)
         self.out.uses_stack(words)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from aot.dialects import hal
 from aot.dialects.builtin import Module
@@ -19,6 +20,9 @@ from aot.emit.parallel import Task, plan_tasks
 from aot.emit.self_test import Case, plan_self_test
 from aot.options import Options
 from aot.targets.description import Target
+
+if TYPE_CHECKING:
+    from aot.emit.gpu.vulkan import VulkanProgram
 
 # Words of stack for the registers that the generated C saves, and for the deepest function of the
 # runtime or the C library that it or a kernel calls.
@@ -48,6 +52,7 @@ class Outline:
     is_parallel: bool
     tasks: list[Task]
     worker_scratch_bytes: int
+    device: VulkanProgram | None
 
 
 def outline_program(module: Module, options: Options) -> Outline:
@@ -66,7 +71,13 @@ def outline_program(module: Module, options: Options) -> Outline:
     public = {claim_function(op, symbols): op for op in ops.values() if op.symbol != hal.RESET}
     constants = {symbols.claim(op.symbol): op for op in module.all(hal.Constant)}
     executables = {symbols.claim(op.export or op.symbol): op for op in module.all(hal.Executable)}
-    is_parallel = options.parallel or not target.is_microcontroller
+    device = None
+    if target.gpu:
+        # Imported here so that a compile for a CPU does not load the GPU back end.
+        from aot.emit.gpu.vulkan import VulkanProgram
+
+        device = VulkanProgram(module, symbols.claim("program"), executables)
+    is_parallel = not device and (options.parallel or not target.is_microcontroller)
     tasks = (
         plan_tasks(module, executables, kernel_target_of(module), symbols) if is_parallel else {}
     )
@@ -78,15 +89,23 @@ def outline_program(module: Module, options: Options) -> Outline:
         split if isinstance(split := module.attributes.get(FAST_BANK), int) else None,
         tasks=tasks,
     )
+    globals_ = device.adapt(globals_) if device else globals_
     functions = [Function(op, symbol, name, globals_) for symbol, op in public.items()]
     reset = None
     if hal.RESET in ops:
         reset = print_body(symbols.claim("set_initial_state"), ops[hal.RESET].body, {}, globals_)
 
-    data = {symbol: op.value.to_bytes() for symbol, op in constants.items()}
+    moved = device.constants.offsets if device else {}
+    data = {
+        symbol: op.value.to_bytes() for symbol, op in constants.items() if op.symbol not in moved
+    }
     self_test = plan_self_test(module, options, functions, symbols)
     data |= {each.symbol: each.data for case in self_test for each in case.stored}
-    code = build_kernel_code(name, executables, data, kernel_target_of(module), options)
+    instruments = outline_instruments(module, globals_)
+    if device:
+        code = device.code(name, data, instruments, options)
+    else:
+        code = build_kernel_code(name, executables, data, kernel_target_of(module), options)
     nodes: dict[str, list[str]] = {symbol: [] for symbol in executables}
     for dispatch in module.find(hal.Dispatch):
         nodes[globals_.kernels[dispatch.entry.root][0]].append(dispatch.location.source)
@@ -98,6 +117,9 @@ def outline_program(module: Module, options: Options) -> Outline:
     arena_bytes = max(1, state_bytes, *(op.arena_bytes for op in ops.values()))
     if globals_.fast_bank_offset is not None:
         arena_bytes = max(arena_bytes, globals_.fast_bank_offset + 1)
+    if device:
+        state_bytes = device.host_bytes(instruments)
+        arena_bytes = max(target.alignment, state_bytes)
     words = max([reset.stack_words if reset else 0, *(each.stack_words for each in functions)])
     words += _BARE_METAL_STACK_WORDS if target.is_microcontroller else _HOSTED_STACK_WORDS
     stack_bytes = code.stack_bytes + words * target.pointer_bits // 8
@@ -114,11 +136,12 @@ def outline_program(module: Module, options: Options) -> Outline:
         stack_bytes,
         is_bounded,
         globals_.fast_bank_offset,
-        outline_instruments(module, globals_),
+        instruments,
         *outline_custom_ops(module, options),
         has_traces=bool(module.find(hal.Trace)),
         cpu_features=features_to_check(target) if code.is_object else [],
         is_parallel=is_parallel,
         tasks=list(tasks.values()),
         worker_scratch_bytes=max((task.scratch_bytes for task in tasks.values()), default=0),
+        device=device,
     )

@@ -24,6 +24,8 @@ def emit_program(module: Module, options: Options) -> dict[str, bytes]:
     """The files of a HAL module's output folder, by relative path."""
     outline = outline_program(module, options)
     manifest = manifest_of(outline)
+    if outline.device:
+        outline.device.describe(manifest)
     placement = f'AOT_SECTION("{options.code_section}") ' if options.code_section else ""
     values = {**vars(outline), "macro": outline.name.upper(), "placement": placement}
     values["is_profiled"] = manifest["is_profiled"]
@@ -40,6 +42,7 @@ def emit_program(module: Module, options: Options) -> dict[str, bytes]:
         f"{outline.name}.c": render("model/source.c", **values),
         outline.code.file: outline.code.data,
         **outline.custom_files,
+        **(outline.device.files() if outline.device else {}),
         **{f"runtime/{file}": runtime_file(file) for file in runtime_files},
         **{file: render(f"build/{file}", **manifest) for file in BUILD_FILES},
         "manifest.json": (json.dumps(manifest, indent=2) + "\n").encode(),

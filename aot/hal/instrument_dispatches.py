@@ -6,7 +6,6 @@ and all that follows the variables in the arena moves up to make room for it.
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,21 +14,16 @@ from aot.dialects import func, hal, instrument, stream
 from aot.dialects.builder import Builder
 from aot.dialects.builtin import Definition, Module
 from aot.dialects.device import FAST_BANK, target_of
-from aot.dialects.recipes import affine_value
 from aot.dialects.scalar_kinds import Kind
 from aot.dialects.text import to_text
 from aot.errors import UsageError
+from aot.hal.lengths import binding_lengths
 from aot.hal.probes import insert_attribute_probes, insert_node_probes
 from aot.instruments import profile, writing
 from aot.instruments.chunks import ChunkType
 from aot.instruments.metadata import Export, Metadata
-from aot.ir.affine import Affine
 from aot.ir.attributes import Dense, Symbol
-from aot.ir.core import Size, Value
-from aot.ir.types import storage_bits
-from aot.kernels.build import bound_tensors
 from aot.kernels.instrumentation.recorder import RING
-from aot.kernels.views import Views
 from aot.options import Options
 from aot.targets.description import round_up
 
@@ -65,6 +59,8 @@ def instrument_dispatches(module: Module, options: Options) -> None:
         builder = Builder.at(dispatch)
         dispatch.bindings = (*dispatch.bindings, builder.value(hal.GlobalBuffer(ring)))
         dispatch.scalars = (*dispatch.scalars, builder.index(site))
+        if dispatch.lengths:
+            dispatch.lengths = (*dispatch.lengths, ring_bytes + instrument.TRAILER_BYTES)
 
     pieces: list[Symbol] = []
     ahead = writing.metadata_chunk(metadata)
@@ -150,32 +146,7 @@ def _profile(module: Module, ring_bytes: int) -> tuple[bytes, Symbol]:
     timings = _add_variable(module, _TIMINGS, length)
     for site, dispatch in enumerate(dispatches):
         builder = Builder.at(dispatch)
-        lengths = _binding_lengths(builder, dispatch, executables[dispatch.entry.root], constants)
+        lengths = binding_lengths(builder, dispatch, executables[dispatch.entry.root], constants)
         buffers = builder.value(hal.GlobalBuffer(timings)), dispatch.bindings[-1]
         builder.add(instrument.Profile(site, *buffers, ring_bytes, capacity, room, lengths))
     return writing.sites_chunk(sites) + writing.chunk_header(ChunkType.TIMINGS, length), timings
-
-
-def _binding_lengths(
-    builder: Builder,
-    dispatch: hal.Dispatch,
-    executable: hal.Executable,
-    constants: dict[str, hal.Constant],
-) -> tuple[Size, ...]:
-    views, schedule = Views(executable), executable.schedule
-    lengths = []
-    for tensor in bound_tensors(executable, schedule):
-        bits = storage_bits(tensor.tensor_type.element)
-        count = math.prod(views.shape(tensor), start=Affine.of(1))
-        size = count * (bits // 8) if bits >= 8 else count.ceildiv(8 // bits)
-        lengths.append(affine_value(builder, size, (), dispatch.scalars))
-    if schedule.packed:
-        lengths.append(_constant_bytes(dispatch.bindings[len(lengths)], constants))
-    return (*lengths, *filter(None, [schedule.scratch_bytes]))
-
-
-def _constant_bytes(buffer: Value, constants: dict[str, hal.Constant]) -> Size:
-    if isinstance(buffer.owner, hal.Subspan):
-        return buffer.owner.length
-    assert isinstance(buffer.owner, hal.GlobalBuffer)
-    return len(constants[buffer.owner.target.root].value.to_bytes())

@@ -74,6 +74,8 @@ class Program:
     @property
     def is_stateless(self) -> bool:
         """Whether any instance serves a call as well as another. A custom operator may not."""
+        if self.target.gpu:  # its state is not in the caller's arena, and another device is costly
+            return False
         return not self.manifest["state_bytes"] and not self.manifest.get("custom_ops")
 
     def check_threads(self, threads: object) -> None:

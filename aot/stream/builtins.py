@@ -1,15 +1,18 @@
-"""Decides for each fill between the device's own fill command and a builtin kernel.
+"""Decides for each fill and copy between the device's own command and a builtin kernel.
 
 Assumes that fills are where they will run, and that nothing is planned yet. Guarantees that a
-constant pattern is the shortest that repeats to form it, and that every fill left has a pattern
-that the device takes. A builtin is added once, and only if it is used.
+constant pattern is the shortest that repeats to form it, and that every command left has a pattern
+and a range that the device takes. A builtin is added once, and only if it is used.
 """
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from aot.dialects import arith, flow, stream
+from aot.dialects.alignment import known_alignment, known_factor
 from aot.dialects.builder import Builder
 from aot.dialects.builtin import Module
 from aot.dialects.device import target_of
@@ -20,19 +23,20 @@ from aot.ir.core import Block, Op, Region, Size, Value
 from aot.ir.types import INDEX, IntegerType, TensorType, element_type, storage_bits
 from aot.options import Options
 from aot.reference.scalars import apply
-from aot.stream.memory import Commands, ConstantPool
+from aot.stream.memory import Commands, ConstantPool, root_of
 
 _DEVICE_OPS = (stream.Dispatch, stream.Fill, stream.Copy, stream.Alloca)
 
 
 def materialize_builtins(module: Module, options: Options) -> None:
-    native_bits = 0 if options.emulate_memset else target_of(module).native_fill_bits
+    target = target_of(module)
+    native_bits = 0 if options.emulate_memset else target.native_fill_bits
     executables, patterns = module.symbols(stream.Executable), ConstantPool(module, "pattern")
     for fill in module.find(stream.Fill):
         out, constant = Commands.at(fill), _known_value(fill.pattern)
         unit = None if constant is None else _shortest_unit(constant.to_bytes())
         bits = storage_bits(element_type(fill.pattern.type)) if unit is None else 8 * len(unit)
-        if bits <= native_bits:
+        if bits <= native_bits and _has_native_range(fill, target.fill_unit_bytes):
             if unit is not None:
                 number = int.from_bytes(unit, "little", signed=True)
                 fill.pattern = out.constant(number, IntegerType(bits))
@@ -51,6 +55,29 @@ def materialize_builtins(module: Module, options: Options) -> None:
         count = out.index(_repeats(out, fill.length, bits // 8))
         out.add(stream.Dispatch(executables[symbol].reference, (pattern, count), (fill.target,)))
         fill.erase()
+    for copy in () if target.has_copy_command else module.find(stream.Copy):
+        bits = 32 if _is_whole_units(4, copy.length, copy.source, copy.target) else 8
+        symbol, out = f"__builtin_copy_i{bits}", Commands.at(copy)
+        if symbol not in executables:
+            executables[symbol] = module.add(_copier(symbol, bits), module.body.entry.first)
+        stops = [copy.source, copy.target]
+        if root_of(copy.source) is root_of(copy.target):  # a kernel's ranges must not overlap
+            stops.insert(1, out.value(stream.Alloca(copy.length)))
+        count = out.index(_repeats(out, copy.length, bits // 8))
+        for source, place in itertools.pairwise(stops):
+            out.add(stream.Dispatch(executables[symbol].reference, (source,), (place,), (count,)))
+        copy.erase()
+
+
+def _is_whole_units(unit_bytes: int, length: Size, *resources: Value) -> bool:
+    factors = (known_alignment(each, unit_bytes) for each in resources)
+    return min(known_factor(length, unit_bytes), *factors) == unit_bytes
+
+
+def _has_native_range(fill: stream.Fill, unit_bytes: int) -> bool:
+    """Elements as wide as the unit lie on it, whatever else is known of their offset."""
+    is_wide = max(8, storage_bits(element_type(fill.pattern.type))) >= 8 * unit_bytes
+    return is_wide or _is_whole_units(unit_bytes, fill.length, fill.target)
 
 
 def _known_value(value: Value) -> Dense | None:
@@ -116,4 +143,14 @@ def _builtin(symbol: str, bits: int) -> stream.Executable:
         lambda inner, word: word,
     )
     body.add(flow.Return((filled,)))
+    return stream.Executable(symbol, symbol, (-1,), Region(body.block))
+
+
+def _copier(symbol: str, bits: int) -> stream.Executable:
+    element = IntegerType(bits)
+    body = Builder(Block([TensorType((None,), element)]))
+    (source,) = body.block.arguments
+    inputs = [(source, AffineMap(1, (dim(0),)))]
+    copied = body.tabulate(body.shape(source), element, inputs, lambda inner, unit: unit)
+    body.add(flow.Return((copied,)))
     return stream.Executable(symbol, symbol, (-1,), Region(body.block))

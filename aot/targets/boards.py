@@ -91,7 +91,7 @@ _FOREIGN_LINUX = {
 
 
 def board_for(target: Target) -> Board:
-    if is_native(target):
+    if target.gpu or is_native(target):
         return NATIVE
     if not target.is_microcontroller:
         emulator = (f"qemu-{target.triple.split('-')[0]}", "-cpu", "max")

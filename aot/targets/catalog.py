@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from aot.errors import UsageError, did_you_mean
 from aot.options import Options
-from aot.targets.cpus import AARCH64, ARM, RISCV, X86_64, Architecture
+from aot.targets.cpus import AARCH64, ARM, CACHE_KIB, RISCV, X86_64, Architecture
 from aot.targets.description import DotProduct, Target
 from aot.targets.gpu_catalog import GPU_TARGETS, VULKAN, resolve_gpu_target
 
@@ -230,7 +230,13 @@ def _describe_linux(
     is_x86 = architecture is X86_64
     if (baseline := "sse2" if is_x86 else "neon") not in enabled:
         raise UsageError(f"every {architecture.name} CPU has {baseline}; it cannot be turned off")
-    arm_dot_product = DotProduct.QUADS_8 if "dotprod" in enabled else DotProduct.NONE
+    has_avx512 = {"avx512bw", "avx512dq", "avx512vl"} <= enabled
+    if is_x86:
+        has_vnni = ("avx512vnni" if has_avx512 else "avxvnni") in enabled
+        dot_product = DotProduct.MIXED_QUADS_8 if has_vnni else DotProduct.PAIRS_16
+    else:
+        dot_product = DotProduct.QUADS_8 if "dotprod" in enabled else DotProduct.NONE
+    l1_kib, l2_kib = CACHE_KIB.get(cpu, CACHE_KIB["generic"])
     return Target(
         name,
         architecture.name,
@@ -241,12 +247,12 @@ def _describe_linux(
         pointer_bits=64,
         is_microcontroller=False,
         integer_registers=15 if is_x86 else 29,
-        vector_bytes=32 if "avx2" in enabled else 16,
-        vector_registers=16 if is_x86 else 32,
-        dot_product=DotProduct.PAIRS_16 if is_x86 else arm_dot_product,
+        vector_bytes=64 if has_avx512 else 32 if "avx2" in enabled else 16,
+        vector_registers=16 if is_x86 and not has_avx512 else 32,
+        dot_product=dot_product,
         has_fma="fma" in enabled or not is_x86,
-        l1_cache_bytes=32 * 1024,
-        l2_cache_bytes=512 * 1024,
+        l1_cache_bytes=l1_kib * 1024,
+        l2_cache_bytes=l2_kib * 1024,
     )
 
 

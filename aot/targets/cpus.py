@@ -107,6 +107,24 @@ AARCH64 = Architecture(
     ),
 )
 
+# A core's first and second data caches. Where a chip's maker chooses, these are common sizes.
+CACHE_KIB = {
+    name: sizes
+    for names, sizes in {
+        "generic": (32, 512),
+        "nehalem westmere sandybridge ivybridge haswell broadwell skylake": (32, 256),
+        "skylake-avx512 cascadelake cooperlake znver4": (32, 1024),
+        "icelake-server tigerlake alderlake znver5": (48, 1024),
+        "raptorlake meteorlake arrowlake lunarlake": (48, 2048),
+        "sapphirerapids emeraldrapids graniterapids": (48, 2048),
+        "cortex-a35 cortex-a53 cortex-a55 cortex-a510 cortex-a520": (32, 256),
+        "cortex-a76 cortex-a77 cortex-a78": (64, 512),
+        "cortex-x1 cortex-x2 cortex-x3 neoverse-n1 neoverse-n2 neoverse-v1 neoverse-v2": (64, 1024),
+        "apple-m1 apple-m2 apple-m3": (128, 3072),
+    }.items()
+    for name in names.split()
+}
+
 ARM = Architecture(
     "arm",
     features=_table(

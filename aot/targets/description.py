@@ -16,6 +16,11 @@ class DotProduct(Enum):
     PAIRS_16 = "pairs-16"  # x86 `pmaddwd`: two i16 pairs into each lane
     QUADS_8 = "quads-8"  # AArch64 `sdot`: four i8 pairs into each lane
     ACROSS_8 = "across-8"  # Helium `vmladava`: a whole vector of i8 pairs into a scalar
+    MIXED_QUADS_8 = "mixed-quads-8"  # x86 VNNI: four u8 by i8 into each lane, or two i16 pairs
+
+    @property
+    def has_vector_pairs(self) -> bool:
+        return self in (DotProduct.PAIRS_16, DotProduct.MIXED_QUADS_8)
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Target:
     l1_cache_bytes: int = 0
     l2_cache_bytes: int = 0
     native_fill_bits: int = 32  # the widest pattern of a fill command; wider ones take a kernel
+    fill_unit_bytes: int = 1  # a fill command's offset and length are multiples of it
+    has_copy_command: bool = True
     llvm_abi: str = ""
     code_model: str = "small"
     cflags: tuple[str, ...] = ()  # what a GCC-style compiler needs to match the kernels

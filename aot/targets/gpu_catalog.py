@@ -47,6 +47,10 @@ def resolve_gpu_target(name: str, options: Options) -> Target:
         is_microcontroller=False,
         integer_registers=32,
         keeps_order=False,
+        # A dispatch plan has nothing but dispatches.
+        native_fill_bits=32 if name == VULKAN else 0,
+        fill_unit_bytes=4,
+        has_copy_command=name == VULKAN,
         gpu=gpu,
     )
 

@@ -28,8 +28,8 @@ _CAPABILITIES = """
     AtomicFloat16AddEXT AtomicFloat32AddEXT AtomicFloat64AddEXT AtomicFloat16MinMaxEXT
     AtomicFloat32MinMaxEXT AtomicFloat64MinMaxEXT DotProduct DotProductInputAll
     DotProductInput4x8BitPacked BitInstructions GroupNonUniformRotateKHR GroupUniformArithmeticKHR
-    DotProductInput4x8Bit FloatControls2 BFloat16TypeKHR BFloat16DotProductKHR BFloat16CooperativeMatrixKHR
-    Float8EXT Float8CooperativeMatrixEXT ReplicatedCompositesEXT
+    DotProductInput4x8Bit FloatControls2 BFloat16TypeKHR BFloat16DotProductKHR
+    BFloat16CooperativeMatrixKHR Float8EXT Float8CooperativeMatrixEXT ReplicatedCompositesEXT
 """
 _EXTENSIONS = {
     "KHR": """

@@ -1,0 +1,36 @@
+"""What Stream IR proves about the low bits of addresses and sizes."""
+
+from __future__ import annotations
+
+import math
+
+from aot.dialects import arith, stream
+from aot.dialects.scalar_kinds import Kind, kinds
+from aot.ir.core import Block, Size, Value
+
+_KEEP_FACTORS = kinds("ADDI SUBI MULI ANDI MAXSI MAXUI")
+
+
+def known_alignment(resource: Value, most: int) -> int:
+    """A power of two that divides its address, if memory of its own is aligned to `most`."""
+    match op := resource.owner:
+        case stream.Subview():
+            return math.gcd(known_alignment(op.source, most), known_factor(op.offset, most))
+        case stream.Arena() | stream.Alloca() | stream.GlobalResource():
+            return most
+        case Block() if isinstance(op.parent_op, stream.FuncBase):
+            return most
+    return 1
+
+
+def known_factor(size: Size, most: int) -> int:
+    """A power of two, up to `most`, that divides `size`."""
+    if (number := arith.static_size(size)) is not None:
+        return math.gcd(number, most)
+    op = size.owner if isinstance(size, Value) else None
+    if not isinstance(op, arith.Scalar) or op.kind not in _KEEP_FACTORS:
+        return 1
+    factors = [known_factor(arg, most) for arg in op.args]
+    if op.kind is Kind.MULI:
+        return min(most, math.prod(factors))
+    return max(factors) if op.kind is Kind.ANDI else min(factors)

@@ -1,0 +1,39 @@
+"""The lengths in bytes of a dispatch's bindings, which a GPU's descriptors and a profile need."""
+
+from __future__ import annotations
+
+import math
+
+from aot.dialects import hal
+from aot.dialects.builder import Builder
+from aot.dialects.recipes import affine_value
+from aot.ir.affine import Affine
+from aot.ir.core import Size, Value
+from aot.ir.types import storage_bits
+from aot.kernels.build import bound_tensors
+from aot.kernels.views import Views
+
+
+def binding_lengths(
+    builder: Builder,
+    dispatch: hal.Dispatch,
+    executable: hal.Executable,
+    constants: dict[str, hal.Constant],
+) -> tuple[Size, ...]:
+    views, schedule = Views(executable), executable.schedule
+    lengths = []
+    for tensor in bound_tensors(executable, schedule):
+        bits = storage_bits(tensor.tensor_type.element)
+        count = math.prod(views.shape(tensor), start=Affine.of(1))
+        size = count * (bits // 8) if bits >= 8 else count.ceildiv(8 // bits)
+        lengths.append(affine_value(builder, size, (), dispatch.scalars))
+    if schedule.packed:
+        lengths.append(_constant_bytes(dispatch.bindings[len(lengths)], constants))
+    return (*lengths, *filter(None, [schedule.scratch_bytes]))
+
+
+def _constant_bytes(buffer: Value, constants: dict[str, hal.Constant]) -> Size:
+    if isinstance(buffer.owner, hal.Subspan):
+        return buffer.owner.length
+    assert isinstance(buffer.owner, hal.GlobalBuffer)
+    return len(constants[buffer.owner.target.root].value.to_bytes())

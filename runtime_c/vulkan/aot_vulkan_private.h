@@ -1,0 +1,144 @@
+/* What the files of the Vulkan runtime share. */
+#ifndef AOT_VULKAN_PRIVATE_H
+#define AOT_VULKAN_PRIVATE_H
+
+#include <string.h>
+
+#include "aot_vulkan.h"
+#include "aot_vulkan_api.h"
+
+/* A buffer's staging copy, where it has one, is AOT_STAGING places after it. */
+enum {
+  AOT_ARENA,
+  AOT_PORTS,
+  AOT_CONSTANTS,
+  AOT_STAGING,
+  AOT_BOUNCE = 2 * AOT_STAGING, /* for copies that overlap */
+  AOT_PARAMETERS,
+  AOT_BUFFER_COUNT
+};
+
+enum {
+  AOT_MOST_STEPS = 8192,
+  AOT_BOUNCE_BYTES = 1 << 20,
+  AOT_PARAMETER_BYTES = 1 << 18,
+  AOT_RANGE_UNIT = 16,       /* a shader may touch all of the last such unit of a binding */
+  AOT_WIDEST_ALIGNMENT = 256 /* that a device may ask of a binding's offset */
+};
+
+typedef struct {
+  VkBuffer handle;
+  VkDeviceMemory memory;
+  uint8_t *mapped;
+  size_t bytes;
+} aot_vulkan_buffer_t;
+
+/* A command is the ranges that it reads and writes, followed by a step that says what it does. */
+enum { AOT_READ, AOT_WRITE, AOT_DISPATCH, AOT_FILL, AOT_COPY, AOT_BARRIER };
+
+/* It has no padding, so that lists of steps compare as bytes. */
+typedef struct {
+  uint32_t kind;
+  uint32_t subject;       /* a range's buffer, a dispatch's shader, or a fill's pattern */
+  uint64_t offset, bytes; /* of a range; for a dispatch, the workgroups along x and y */
+} aot_vulkan_step_t;
+
+/* A command buffer, with the steps that it was recorded from. */
+typedef struct {
+  aot_vulkan_step_t *steps;
+  size_t step_count;
+  uint64_t last_use;
+  VkCommandBuffer commands;
+  VkDescriptorPool descriptors;
+} aot_vulkan_recording_t;
+
+typedef struct {
+  VkDescriptorSetLayout set_layout;
+  VkPipelineLayout layout;
+  VkPipeline handle;
+} aot_vulkan_pipeline_t;
+
+struct aot_vulkan {
+  const aot_vulkan_program_t *program;
+  aot_status_t status; /* of the first error since the call began */
+  char failure[sizeof((aot_vulkan_holder_t *)0)->failure];
+
+  void *loader;
+  PFN_vkVoidFunction (*vkGetInstanceProcAddr)(VkInstance, const char *);
+#define AOT_DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
+  AOT_VULKAN_FUNCTIONS(AOT_DECLARE)
+#undef AOT_DECLARE
+
+  VkInstance instance;
+  VkPhysicalDevice physical;
+  VkPhysicalDeviceProperties properties;
+  VkPhysicalDeviceSubgroupProperties subgroups;
+  VkPhysicalDeviceSubgroupSizeControlProperties subgroup_sizes; /* all 0 if they cannot be set */
+  VkPhysicalDeviceMemoryProperties memory;
+  bool has_full_subgroups;
+  VkDeviceSize largest_allocation, binding_alignment;
+  uint32_t queue_family;
+  VkDevice device;
+  VkQueue queue;
+  VkCommandPool command_pool;
+  VkFence fence;
+  aot_vulkan_pipeline_t *pipelines;
+
+  bool is_staged;
+  aot_vulkan_buffer_t buffers[AOT_BUFFER_COUNT];
+  aot_vulkan_recording_t *recordings;
+  uint64_t submissions;
+
+  /* The commands that have not run yet. Those before `unordered` come before a barrier. */
+  size_t step_count, unordered, parameter_bytes;
+  aot_vulkan_step_t steps[AOT_MOST_STEPS];
+};
+
+/* Notes an error unless there is one already. Gives false. */
+#ifdef __GNUC__
+__attribute__((format(printf, 2, 3)))
+#endif
+bool aot_vulkan_fail(aot_vulkan_t *vulkan, const char *format, ...);
+
+/* Whether `result`, which `function` gave, is a success. If not, it notes the error. */
+bool aot_vulkan_succeeded(aot_vulkan_t *vulkan, VkResult result, const char *function);
+#define AOT_TRY(vulkan, function, ...) \
+  aot_vulkan_succeeded(vulkan, (vulkan)->function(__VA_ARGS__), #function)
+
+/* Sets `handle` to a new object. A call that fails may leave anything there, so it is cleared. */
+#define AOT_MAKE(vulkan, function, info, handle) \
+  (AOT_TRY(vulkan, function, (vulkan)->device, info, NULL, &(handle)) || ((handle) = 0, false))
+
+/* Zeroed memory for `count` items, or null with the error noted. */
+void *aot_vulkan_allocate(aot_vulkan_t *vulkan, size_t count, size_t item_bytes);
+
+/* Each `destroy` also takes what a `create` that failed has left. */
+bool aot_vulkan_create_device(aot_vulkan_t *vulkan);
+void aot_vulkan_destroy_device(aot_vulkan_t *vulkan);
+bool aot_vulkan_create_pipelines(aot_vulkan_t *vulkan);
+void aot_vulkan_destroy_pipelines(aot_vulkan_t *vulkan);
+bool aot_vulkan_create_memory(aot_vulkan_t *vulkan);
+void aot_vulkan_destroy_memory(aot_vulkan_t *vulkan);
+
+/* Between calls, grows the arena or the ports to hold `bytes`. The first `kept` bytes stay. */
+bool aot_vulkan_reserve(aot_vulkan_t *vulkan, uint32_t buffer, size_t bytes, size_t kept);
+bool aot_vulkan_reserve_bounce(aot_vulkan_t *vulkan);
+uint8_t *aot_vulkan_ports(const aot_vulkan_t *vulkan);
+
+/* Where there are staging copies, these add the command that updates one side from the other. */
+void aot_vulkan_upload(aot_vulkan_t *vulkan, aot_vulkan_step_t range);
+void aot_vulkan_download(aot_vulkan_t *vulkan, const uint8_t *data, size_t bytes);
+
+/* Frees the command buffers, which must be done before a buffer that they name is. */
+void aot_vulkan_forget_recordings(aot_vulkan_t *vulkan);
+
+/* The words that a shader reads: each binding's offset, its scalars, and the workgroup count. */
+static inline size_t aot_vulkan_parameter_count(const aot_vulkan_shader_t *shader) {
+  return strlen(shader->bindings) + shader->scalar_count + 1;
+}
+
+static inline uint64_t aot_round_up(uint64_t number, uint64_t multiple) {
+  return (number + multiple - 1) / multiple * multiple;
+}
+
+#endif
