@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
-import importlib.metadata
 import os
 import signal
 import sys
@@ -26,6 +27,9 @@ COMMANDS = {
 
 def main(words: Sequence[str] | None = None) -> int:
     """Returns 0 for success, 1 for a bad model, failed check or mismatch, and 2 for bad usage."""
+    # Most objects live until the process ends, so looking for garbage is a tenth of a compile.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         status = _dispatch(list(sys.argv[1:] if words is None else words))
         sys.stdout.flush()
@@ -62,7 +66,9 @@ def _dispatch(words: list[str]) -> int:
         print(_overview())
         return 0
     if name.lstrip("-") == "version":
-        installed = importlib.metadata.distributions(name="aot")
+        from importlib import metadata  # slow to import, and needed only here
+
+        installed = metadata.distributions(name="aot")
         print("aot", next((each.version for each in installed), "(not installed)"))
         return 0
     if name not in COMMANDS:
