@@ -14,10 +14,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from aot.emit.manifest import FORMAT_VERSION
 from aot.errors import Error, Location, ModelError, UsageError
 
 MANIFEST = "manifest.json"
-FORMAT_VERSION = 1
 
 
 def with_inventory(files: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -80,11 +80,17 @@ def _swap_in(files: Mapping[str, bytes], stale: list[str], folder: Path, staging
         for number, name in enumerate([*files, *stale]):
             path = folder / name
             if _exists(path):
-                undo.callback(path.rename(staging / f"old{number}").rename, path)
+                _move(path, staging / f"old{number}", undo)
             if name in files:
                 _make_folders(path.parent, undo)
-                undo.callback((staging / f"new{number}").rename(path).unlink)
+                _move(staging / f"new{number}", path, undo)
         undo.pop_all()
+
+
+def _move(source: Path, target: Path, undo: ExitStack) -> None:
+    """The way back is noted first, since Ctrl-C can come between any two steps."""
+    undo.callback(lambda: _exists(source) or target.rename(source))
+    source.rename(target)
 
 
 def _make_folders(folder: Path, undo: ExitStack) -> None:
@@ -102,14 +108,14 @@ def _inventory(folder: Path) -> dict[str, str]:
         manifest: Any = json.loads((folder / MANIFEST).read_bytes())
     except OSError as error:
         raise refuse(f"cannot read {MANIFEST}: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise refuse(f"{MANIFEST} is not JSON: {error}") from None
     if not isinstance(manifest, dict) or not isinstance(manifest.get("files"), dict):
         raise refuse(f"{MANIFEST} is not one of aot's")
     if (version := manifest.get("format_version")) != FORMAT_VERSION:
         raise refuse(f"{MANIFEST} has format_version {version}, not {FORMAT_VERSION}")
     for name in manifest["files"]:
-        if Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name:
+        if Path(name).is_absolute() or ".." in Path(name).parts or not name.isprintable():
             raise refuse(f"{MANIFEST} lists {name!r}, which is outside the folder")
     return dict(manifest["files"])
 

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 
-from aot.errors import Error
+from aot.files import read_stream, write_file
 from aot.frontends.load import Source
 
 
 def read_source(path: str) -> Source:
-    return Source(sys.stdin.buffer.read(), "<stdin>") if path == "-" else Source.read(path)
+    return Source(read_stream(sys.stdin.buffer), "<stdin>") if path == "-" else Source.read(path)
 
 
 def write_text(text: str, path: str | None) -> None:
     if path is None or path == "-":
         sys.stdout.write(text)
-        return
-    try:
-        Path(path).write_text(text, "utf-8")
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+    else:
+        write_file(path, text.encode())

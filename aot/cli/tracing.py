@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from aot.cli.values.printing import format_value
 from aot.cli.values.value import Value
-from aot.errors import RunError
+from aot.errors import Error, RunError
+from aot.files import replacing
 from aot.ir.attributes import Array
 from aot.runtime import Model
 
@@ -26,16 +26,17 @@ def tracing(model: Model, trace_file: str | None) -> Iterator[None]:
         return
     traces: list[tuple[str, list[Array]]] = []
     model.on_trace = lambda key, arrays: traces.append((key, [each.copy() for each in arrays]))
-    with Path(trace_file).open("wb") as file:
-        try:
-            yield
-        finally:  # the traces before a failure are the ones that are wanted most
-            named: dict[str, Any] = {
-                f"{number}/{key}/{position}": array
-                for number, (key, arrays) in enumerate(traces)
-                for position, array in enumerate(arrays)
-            }
-            np.savez(file, **named)
+
+    def save(file: BinaryIO) -> None:
+        named: dict[str, Any] = {
+            f"{number}/{key}/{position}": array
+            for number, (key, arrays) in enumerate(traces)
+            for position, array in enumerate(arrays)
+        }
+        np.savez(file, **named)
+
+    with _saving_afterwards(trace_file, save):
+        yield
 
 
 @contextmanager
@@ -45,14 +46,23 @@ def saving_instruments(model: Model, path: str | None) -> Iterator[None]:
         return
     if not model.manifest["ring_bytes"]:
         print(f"note: {path} will be empty; compile with --instrument SIZE", file=sys.stderr)
-    with Path(path).open("wb") as file:
+    with _saving_afterwards(path, lambda file: file.write(model.instruments())):
+        yield
+
+
+@contextmanager
+def _saving_afterwards(path: str, save: Callable[[BinaryIO], object]) -> Iterator[None]:
+    """Saves after a failed call too, since what led to a failure is what is wanted most."""
+    failure = None
+    with replacing(path) as file:
         try:
             yield
-        except BaseException:
-            with suppress(RunError):  # The call's own failure is the one to report.
-                file.write(model.instruments())
-            raise
-        file.write(model.instruments())
+        except (Error, KeyboardInterrupt) as error:
+            failure = error
+        with suppress(*([RunError] if failure else [])):  # the call's is the one to report
+            save(file)
+    if failure:
+        raise failure
 
 
 def print_trace(key: str, arrays: Sequence[Array]) -> None:

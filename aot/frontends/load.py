@@ -10,6 +10,7 @@ from pathlib import Path
 
 from aot.dialects.builtin import Module
 from aot.errors import Location, ModelError, UsageError
+from aot.files import read_file
 from aot.frontends.mlir import import_mlir
 from aot.frontends.tflite import import_tflite
 from aot.options import Options
@@ -26,7 +27,15 @@ _NOT_MODELS = (
     (rb"PK\x03\x04.{26}(metadata|config)\.json", f"a Keras model; {_FROM_KERAS}"),
     (rb"PK\x03\x04.{26,300}data\.pkl", f"a PyTorch checkpoint; {_FROM_TORCH}"),
     (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint; {_FROM_TORCH}"),
-    (rb"PK\x03\x04|\x1f\x8b", "an archive; unpack it and give the model inside"),
+    (rb".{4}\0{4}\{\s*\"", f"a safetensors file, which has weights but no graph; {_FROM_TORCH}"),
+    (rb"GGUF", f"a GGUF file, which has weights but no graph; {_FROM_TORCH}"),
+    (rb".{4}ET[0-9]{2}", f"an ExecuTorch program; {_FROM_TORCH}"),
+    (rb".{4}ORTM", "a model in ONNX Runtime's own format; use the .onnx file that it came from"),
+    (rb"PK\x03\x04.{26,300}\.npy", "NumPy arrays, not a model"),
+    (
+        rb"PK\x03\x04|\x1f\x8b|BZh[1-9]|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]",
+        "an archive; unpack it and give the model inside",
+    ),
     (rb"\x93NUMPY", "a NumPy array, not a model; give arrays to `aot run` with --input=@FILE"),
     (rb"\x08\x01\x12", f"a TensorFlow SavedModel; {_FROM_KERAS}"),
     (
@@ -34,9 +43,20 @@ _NOT_MODELS = (
         "an ONNX model, which aot cannot import; lower it to MLIR with `iree-import-onnx` and"
         " `iree-compile --compile-to=input`",
     ),
+    (rb"\x0a.{1,4}\x0a.{1,200}\x12.(Placeholder|Const)", f"a TensorFlow graph; {_FROM_KERAS}"),
+    (
+        rb"(?!.{0,4096}func\.func)[^\0]{0,4096}0x54,\s*0x46,\s*0x4[cC],\s*0x33",
+        "a .tflite model as a C array; give the .tflite file that it was made from",
+    ),
     (rb"\xff\xfe|\xfe\xff", "UTF-16 text; save it as UTF-8"),
     (rb"\s*<(!DOCTYPE|!doctype|html)", "a web page, not a model; download the raw file"),
 )
+
+
+def _describe_folder(folder: Path) -> str:
+    if any((folder / name).exists() for name in ("saved_model.pb", "saved_model.pbtxt")):
+        return f"a TensorFlow SavedModel; {_FROM_KERAS}"
+    return f"a folder; {_FORMATS}"
 
 
 @dataclass(frozen=True)
@@ -50,9 +70,9 @@ class Source:
     def read(path: str | os.PathLike[str]) -> Source:
         file = os.fspath(path)
         try:
-            return Source(Path(file).read_bytes(), file)
+            return Source(read_file(file), file)
         except IsADirectoryError:
-            raise ModelError(f"this is a folder; {_FORMATS}", Location(file)) from None
+            raise ModelError(f"this is {_describe_folder(Path(file))}", Location(file)) from None
         except OSError as error:
             raise ModelError(f"cannot read the model: {error.strerror}", Location(file)) from None
 

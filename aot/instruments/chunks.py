@@ -20,6 +20,7 @@ import numpy as np
 
 from aot.dialects.instrument import HEAD_BYTES, PRINT_HEADER_BYTES, SLOT_BYTES, TRAILER_BYTES, Tag
 from aot.errors import Error, Location
+from aot.files import read_stream
 from aot.instruments.metadata import Metadata, parse_metadata
 from aot.instruments.profile import Profile, Site, parse_sites, parse_timings
 from aot.instruments.records import RECORD, Array, decode, find_records, first_invalid
@@ -160,7 +161,7 @@ def read_rings(data: bytes) -> list[Ring]:
 
 
 def read_chunks(stream: BinaryIO, name: str = "") -> Iterator[Chunk]:
-    file = _File(stream if stream.seekable() else io.BytesIO(stream.read()), name)
+    file = _File(stream if stream.seekable() else io.BytesIO(read_stream(stream)), name)
     file_bytes = file.stream.seek(0, os.SEEK_END)
     module = _Module(file)
     offset = 0

@@ -9,6 +9,7 @@ import struct
 from dataclasses import dataclass
 
 IDENTIFIER = b"IDBD"
+_MOST_REREADS = 64  # exports may share a text, and each gets a copy of it
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,18 @@ def parse_metadata(data: bytes) -> Metadata:
     root = _Table(data, 0)
     if version := root.integer(0):
         raise ValueError(f"its version is {version}, not 0")
-    exports = tuple(
-        Export(each.string(0) or "", each.string(1), each.string(2), each.string(3))
-        for each in root.tables(2)
-    )
+    exports, text_size = [], 0
+    for each in root.tables(2):
+        name, *others = texts = [each.string(field) for field in range(4)]
+        text_size += sum(len(text or "") for text in texts)
+        if text_size > _MOST_REREADS * len(data):
+            raise ValueError("its exports repeat one text until it far outgrows the file")
+        exports.append(Export(name or "", *others))
     sites = tuple(each.integer(0) for each in root.tables(3))
     for site, export in enumerate(sites):
         if export >= len(exports):
             raise ValueError(f"site {site} names export {export}, but there are {len(exports)}")
-    return Metadata(exports, sites)
+    return Metadata(tuple(exports), sites)
 
 
 class _Table:

@@ -11,7 +11,9 @@ from pathlib import Path
 from aot.cli.summary import table
 from aot.emit.instrument_page import as_html
 from aot.errors import UsageError
+from aot.files import replacing
 from aot.instruments import Metadata, Ring, UnknownChunk, open_instruments, read_chunks, views
+from aot.instruments.chunks import InstrumentError
 from aot.instruments.perfetto import as_perfetto
 from aot.instruments.summary import Summary
 
@@ -44,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    damage = None
     with ExitStack() as files:
         if arguments.file == "-":
             chunks = read_chunks(sys.stdin.buffer, "<stdin>")
@@ -54,12 +57,19 @@ def run(arguments: argparse.Namespace) -> int:
             path = Path(arguments.output)
             if path.exists() and arguments.file != "-" and path.samefile(arguments.file):
                 raise UsageError(f"{path} is the file being read; write to another")
-            output = files.enter_context(path.open("wb"))
+            output = files.enter_context(replacing(path))
         elif arguments.format == "perfetto" and sys.stdout.isatty():
             raise UsageError("a Perfetto trace is not text; add -o FILE.pftrace")
-        for piece in _VIEWS[arguments.format](_with_notes(chunks)):
-            output.write(piece)
-            output.flush()  # keeps notes and errors in their place among the records
+        try:
+            for piece in _VIEWS[arguments.format](_with_notes(chunks)):
+                output.write(piece)
+                output.flush()  # keeps notes and errors in their place among the records
+        except InstrumentError as error:
+            if not output.seekable() or not output.tell():
+                raise
+            damage = error  # what came before it is worth keeping
+    if damage:
+        raise damage
     return 0
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 import math
 import re
-from pathlib import Path
+import tokenize
 
 import numpy as np
 
 from aot.cli.values.value import Value, parse_element_type, type_text, wrap
 from aot.errors import UsageError
+from aot.files import read_file
 from aot.ir.attributes import Array
 from aot.ir.types import (
     BF16,
@@ -21,8 +22,9 @@ from aot.ir.types import (
     numpy_dtype,
     storage_bits,
 )
+from aot.limits import shape_problem
 
-_TYPED = re.compile(r"&?((?:[0-9]+x)*)([a-z][a-z0-9<>]*)(?:=(.*))?", re.DOTALL)
+_TYPED = re.compile(r"&?((?:[0-9]{1,19}x)*)([a-z][a-z0-9<>]*)(?:=(.*))?", re.DOTALL)
 _SEPARATORS = re.compile(r"[\s,\[\]]+")
 _BARE_WORDS = ("true", "false", "inf", "infinity", "nan")
 _BOOLEANS = {"0": False, "00": False, "false": False, "1": True, "01": True, "true": True}
@@ -54,6 +56,8 @@ class ValueReader:
         if typed is None:
             raise UsageError(f"{_shorten(text)!r} is not a value; {_EXAMPLE}")
         shape = tuple(int(extent) for extent in typed[1].split("x")[:-1])
+        if problem := shape_problem(shape):
+            raise UsageError(f"{_shorten(text)!r} {problem}")
         element = parse_element_type(typed[2])
         content = typed[3] or ""
         if content.startswith(("@", "+")) and not _is_bare_number(_SEPARATORS.split(content)[0]):
@@ -70,7 +74,7 @@ class ValueReader:
         path = reference[1:]
         if reference[0] != "+" or path not in self._files:
             try:
-                self._files[path] = io.BytesIO(Path(path).read_bytes())
+                self._files[path] = io.BytesIO(read_file(path))
             except OSError as error:
                 raise UsageError(f"cannot read {path}: {error.strerror}") from None
         return self._files[path]
@@ -82,11 +86,14 @@ def _is_bare_number(text: str) -> bool:
 
 
 def _read_npy(file: io.BytesIO, path: str) -> Value:
+    if file.getvalue().startswith(b"PK"):
+        raise UsageError(f"{path} is a .npz or other archive; save each array with numpy.save")
     if file.tell() and file.tell() == len(file.getbuffer()):
         raise UsageError(f"{path} holds no more arrays")
     try:
+        _check_npy_header(file)
         array = np.lib.format.read_array(file, allow_pickle=False)
-    except ValueError as error:
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:  # a header is Python
         raise UsageError(
             f"cannot read {path} as a .npy file: {error}; raw data needs a type, as in 4xf32=@FILE"
         ) from None
@@ -95,6 +102,20 @@ def _read_npy(file: io.BytesIO, path: str) -> Value:
     elif array.dtype.kind not in "biufc" or array.dtype.char in "gG":
         raise UsageError(f"{path} holds {array.dtype}, which is not a tensor's element type")
     return Value.of(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("=")))
+
+
+def _check_npy_header(file: io.BytesIO) -> None:
+    """NumPy allocates what a header asks for before it finds that the file is shorter."""
+    start, npy = file.tell(), np.lib.format
+    is_first_version = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if problem := shape_problem(shape):
+        raise ValueError(f"its array {problem}")
+    needed, left = math.prod(shape) * dtype.itemsize, len(file.getbuffer()) - file.tell()
+    if needed > left and not dtype.hasobject:
+        raise ValueError(f"its array takes {needed} bytes, but the file ends after {left}")
+    file.seek(start)
 
 
 def _read_raw(file: io.BytesIO, path: str, shape: tuple[int, ...], element: ScalarType) -> Array:
@@ -129,7 +150,7 @@ def _parse_elements(text: str, shape: tuple[int, ...], element: ScalarType) -> A
                 raise UsageError(f"{word} does not fit in {element}")
     try:
         return array.reshape(shape) if len(words) == count > 0 else np.full(shape, array[0])
-    except (MemoryError, ValueError):
+    except MemoryError:
         raise UsageError(f"{type_text(shape, element)} does not fit in memory") from None
 
 

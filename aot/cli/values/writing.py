@@ -10,6 +10,7 @@ import numpy as np
 from aot.cli.values.printing import format_value
 from aot.cli.values.value import Value
 from aot.errors import UsageError
+from aot.files import append_to_file, write_file
 from aot.ir.attributes import Dense
 from aot.ir.types import TensorType
 
@@ -27,8 +28,8 @@ def write_value(value: Value, destination: str, max_elements: int) -> None:
         print(format_value(value, max_elements))
     elif destination:
         path = Path(destination[1:])
-        with path.open("ab" if destination[0] == "+" else "wb") as file:
-            file.write(_as_npy(value) if path.suffix == ".npy" else _as_raw(value))
+        content = _as_npy(value) if path.suffix.lower() == ".npy" else _as_raw(value)
+        (append_to_file if destination[0] == "+" else write_file)(path, content)
 
 
 def _as_npy(value: Value) -> bytes:

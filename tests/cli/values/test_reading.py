@@ -51,7 +51,7 @@ def test_text(text, expected):
         ("2.5", "is not a value; write it like"),
         ("x.npy", "is not a value; write it like"),
         ("@absent.npy", "cannot read absent.npy: No such file"),
-        ("99999999999x99999999999xf32", "does not fit in memory"),
+        ("99999999999x99999999999xf32", "the limit is 2,147,483,647"),
     ],
 )
 def test_bad_text(text, cause):

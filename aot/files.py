@@ -1,0 +1,94 @@
+"""Reads a user's file up to the limit on its size, and writes one whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from aot import limits
+from aot.errors import Error
+
+_PIECE_BYTES = 1 << 20
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    """Raises OSError, for a file past the limit too."""
+    if "\0" in os.fspath(path):
+        raise OSError(errno.EINVAL, "its path holds a NUL character")
+    with Path(path).open("rb") as file:
+        status = os.fstat(file.fileno())
+        _check_size(status.st_size)
+        return file.read() if stat.S_ISREG(status.st_mode) else read_stream(file)
+
+
+def read_stream(stream: BinaryIO) -> bytes:
+    """Raises OSError, for a stream that goes on past the limit too."""
+    content = io.BytesIO()
+    while piece := stream.read(_PIECE_BYTES):
+        _check_size(content.tell() + len(piece))
+        content.write(piece)
+    return content.getvalue()
+
+
+def _check_size(size: int) -> None:
+    if size > limits.MAX_FILE_BYTES:
+        raise OSError(errno.EFBIG, f"it has more than {limits.MAX_FILE_BYTES:,} bytes, the limit")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only if the block ends normally."""
+    path = Path(path)
+    with _naming(path):
+        if path.is_relative_to("/dev") or (path.exists() and not path.is_file()):
+            with path.open("wb") as file:  # a device or a pipe, which cannot be replaced
+                yield file
+            return
+        real = Path(os.path.realpath(path))
+        draft = real.with_name(f".aot-{uuid.uuid4().hex}")
+        try:
+            with draft.open("wb") as file:
+                yield file
+            with suppress(FileNotFoundError):
+                shutil.copymode(real, draft)
+            draft.replace(real)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def write_file(path: str | os.PathLike[str], content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def append_to_file(path: str | os.PathLike[str], content: bytes) -> None:
+    """Adds all of `content` or none, so that what was there can still be read."""
+    path = Path(path)
+    with _naming(path):
+        size = path.stat().st_size if path.is_file() else 0
+        try:
+            with path.open("ab") as file:
+                file.write(content)
+        except BaseException:
+            with suppress(OSError):
+                os.truncate(path, size)
+            raise
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # the reader has seen enough, which is no failure
+        raise
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
