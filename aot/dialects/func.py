@@ -5,14 +5,13 @@ from __future__ import annotations
 from aot.dialects.builtin import Definition
 from aot.ir.attributes import Symbol
 from aot.ir.core import Op, Region, Value, op
-from aot.ir.types import (
-    Type,
-)
+from aot.ir.types import TensorType, Type
 from aot.ir.verify import (
     require,
     require_region,
     types_of,
 )
+from aot.limits import shape_problem
 
 # Keys of the attributes on a function's arguments and results.
 NAME = "iree.abi.name"  # str
@@ -20,6 +19,12 @@ SCALE = "aot.scale"  # float
 ZERO_POINT = "aot.zero_point"  # int
 SIGN = "aot.sign"  # "u" where callers see a signless integer as unsigned
 MAX_SHAPE = "aot.max_shape"  # tuple of ints: a bound on each dimension
+_PORT_ATTRIBUTES = {
+    NAME: ((str,), "a string"),
+    SCALE: ((float, int), "a number of type f64"),
+    ZERO_POINT: ((int,), "an integer of type i64"),
+    SIGN: ((str,), "a string"),
+}
 
 
 @op("func.func")
@@ -47,6 +52,19 @@ class Func(Definition):
             require(
                 self, len(attributes) in (0, len(ports)), "needs attributes for all ports or none"
             )
+            for own, type_ in zip(attributes, ports, strict=False):
+                self._verify_port(own, type_)
+
+    def _verify_port(self, attributes: dict[str, object], type_: Type) -> None:
+        for key, (kinds, wanted) in _PORT_ATTRIBUTES.items():
+            is_right = key not in attributes or type(attributes[key]) in kinds
+            require(self, is_right, f"needs {key} to be {wanted}")
+        if (bounds := attributes.get(MAX_SHAPE)) is not None:
+            rank = type_.rank if isinstance(type_, TensorType) else 0
+            if not isinstance(bounds, tuple) or [*map(type, bounds)] != [int] * rank:
+                raise self.error(f"needs {MAX_SHAPE} to be a list of {rank} integers")
+            problem = shape_problem(bounds)
+            require(self, not problem, f"has an {MAX_SHAPE} that {problem}")
 
 
 @op("func.call")

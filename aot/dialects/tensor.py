@@ -23,7 +23,6 @@ from aot.ir.verify import (
     require_tensor,
     require_tensor_result,
     require_types,
-    shapes_agree,
 )
 
 
@@ -205,7 +204,10 @@ def _static(sizes: Sequence[Size]) -> tuple[int | None, ...]:
 def _verify_slice(op: ExtractSlice | InsertSlice, whole: TensorType, part: TensorType) -> None:
     for what, sizes in (("offsets", op.offsets), ("sizes", op.sizes), ("strides", op.strides)):
         require_sizes(op, what, sizes, whole.rank)
-    fits = len(op.sizes) == part.rank and shapes_agree(_static(op.sizes), part.shape)
+    # A type may know less than the sizes, but not more: nothing would hold them to it.
+    fits = len(op.sizes) == part.rank and all(
+        extent in (None, size) for size, extent in zip(_static(op.sizes), part.shape, strict=True)
+    )
     if part.element != whole.element or not (fits or kept_axes(op.sizes, part.shape) is not None):
         raise op.error(f"has sizes for {TensorType(_static(op.sizes), whole.element)}, not {part}")
     numbers = zip(*map(_static, (op.offsets, op.sizes, op.strides)), whole.shape, strict=True)

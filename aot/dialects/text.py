@@ -29,7 +29,7 @@ __all__ = ["parse", "to_text", "verify"]
 
 # An op or a type of a dialect that IREE lowers; comments are matched only to pass over them.
 _HIGHER_DIALECT = re.compile(
-    r'//.*|(?:^\s*"?|=\s*"?|!)(?P<dialect>stablehlo|mhlo|chlo|vhlo|tosa|torch|ml_program)\.\w',
+    r'//.*|(?:^[ \t]*+"?|=\s*+"?|!)(?P<dialect>stablehlo|mhlo|chlo|vhlo|tosa|torch|ml_program)\.\w',
     re.MULTILINE,
 )
 # A dotted name after an op's results or at the start of a line, unless an attribute's `=` follows.

@@ -25,9 +25,13 @@ class Buffer:
 
 def _users(resource: Value) -> list[Op]:
     """The ops that use the memory, directly or through subviews."""
-    users = []
-    for user in resource.users:
-        users += _users(user.result) if isinstance(user, stream.Subview) else [user]
+    users, pending = [], [resource]
+    while pending:
+        for user in pending.pop().users:
+            if isinstance(user, stream.Subview):
+                pending.append(user.result)
+            else:
+                users.append(user)
     return users
 
 

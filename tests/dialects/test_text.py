@@ -65,7 +65,7 @@ def test_resources_follow_the_module():
 
 
 def test_a_splat_is_never_expanded():
-    huge = "dense<1.5> : tensor<1000000x1000000xf32>"
+    huge = "dense<1.5> : tensor<40000x40000xf32>"
     assert huge in to_text(arith.Constant(constant(huge)))
 
 

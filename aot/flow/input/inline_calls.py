@@ -14,9 +14,9 @@ from aot.dialects.builder import Builder
 from aot.dialects.builtin import Module
 from aot.dialects.recipes import inline_block
 from aot.dialects.verification import verify
+from aot.ir.core import Op
+from aot.limits import MAX_NESTING, MAX_OPS
 from aot.options import Options
-
-_MOST_INLINED_OPS = 1_000_000
 
 
 def inline_calls(module: Module, options: Options) -> None:
@@ -54,10 +54,23 @@ def _require_finite_size(functions: Mapping[str, func.Func]) -> None:
         chain = " calls ".join(f"@{name}" for name in names)
         raise functions[names[0]].error(f"is recursive ({chain}); write it as a loop") from None
     sizes: dict[str, int] = {}
+    depths: dict[str, int] = {}
     for name in order:
         inlined = sum(sizes[callee] for callee in callees[name])
-        if inlined > _MOST_INLINED_OPS:
+        if inlined > MAX_OPS:
             raise functions[name].error(
-                f"has over {_MOST_INLINED_OPS} ops once its calls are inlined; repeat with a loop"
+                f"has over {MAX_OPS} ops once its calls are inlined; repeat with a loop"
             )
         sizes[name] = inlined + sum(1 for _ in functions[name].walk())
+        depths[name] = _inlined_depth(functions[name], depths)
+        if depths[name] > MAX_NESTING:
+            raise functions[name].error(
+                f"is nested more than {MAX_NESTING} levels deep once its calls are inlined"
+            )
+
+
+def _inlined_depth(op: Op, depths: Mapping[str, int]) -> int:
+    if isinstance(op, func.Call):
+        return depths[op.callee.root] - 1
+    inner = (each for region in op.regions for block in region.blocks for each in block)
+    return max((1 + _inlined_depth(each, depths) for each in inner), default=0)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from aot.ir.affine import Affine, AffineMap, dim, symbol
-from aot.ir.text.scanner import MAX_NESTING, Scanner
+from aot.ir.affine import Affine, AffineMap, NonLinear, dim, symbol
+from aot.ir.text.scanner import Scanner
+from aot.limits import MAX_AFFINE_TERMS
 
 _DIVISIONS = {"floordiv": Affine.__floordiv__, "ceildiv": Affine.ceildiv, "mod": Affine.__mod__}
 
@@ -29,13 +30,30 @@ def _sum(scanner: Scanner, variables: dict[str, Affine]) -> Affine:
     while scanner.at(("+", "-")):
         sign = 1 if scanner.at("+") else -1
         scanner.move_to(scanner.position + 1)
-        total += _product(scanner, variables) * sign
+        total = _checked(scanner, total + _product(scanner, variables) * sign)
     return total
+
+
+def _checked(scanner: Scanner, value: Affine) -> Affine:
+    pending, count = [(value, 0)], 0
+    while pending:
+        each, depth = pending.pop()
+        scanner.check_depth(depth)
+        count += len(each.terms)
+        if count > MAX_AFFINE_TERMS:
+            raise scanner.error(f"this expression has more than {MAX_AFFINE_TERMS} terms")
+        for atom, factor in (*each.terms, (None, each.offset)):
+            if not -(1 << 63) <= factor < 1 << 63:
+                raise scanner.error("a number in this expression does not fit in 64 bits")
+            if isinstance(atom, NonLinear):
+                pending += [(atom.left, depth + 1), (atom.right, depth + 1)]
+    return value
 
 
 def _product(scanner: Scanner, variables: dict[str, Affine]) -> Affine:
     value = _factor(scanner, variables)
-    for _ in range(MAX_NESTING):
+    while True:
+        _checked(scanner, value)
         if scanner.accept("*"):
             value *= _factor(scanner, variables)
         elif scanner.peek_word() in _DIVISIONS:
@@ -46,7 +64,6 @@ def _product(scanner: Scanner, variables: dict[str, Affine]) -> Affine:
             value = divide(value, divisor)
         else:
             return value
-    raise scanner.error(f"this is nested more than {MAX_NESTING} levels deep")
 
 
 def _factor(scanner: Scanner, variables: dict[str, Affine]) -> Affine:

@@ -30,9 +30,9 @@ from aot.ir.types import (
     TensorType,
     Type,
 )
+from aot.limits import shape_problem
 
 _NAMED_TYPES: dict[str, Type] = {str(each): each for each in (INDEX, F16, BF16, F32, F64)}
-_MAX_RANK = 32
 _PLAIN_TYPE = re.compile(r"tensor<[\w?]+>|(?:[su]?i|b?f)[0-9]+\b|index\b")
 _PLAIN_TYPES = re.compile(rf"(?:(?:{_PLAIN_TYPE.pattern})(?:, |(?=\s*+[^,/])))++(?<! )")
 _INTEGER_TYPE = re.compile(r"([su]?)i([0-9]{1,9})")
@@ -42,7 +42,7 @@ _SYMBOL_NAME = re.compile(r"[\w$.-]+")
 _PLAIN_MAP = re.compile(r"affine_map<[^>]*->[^>]*>")
 _FLAT_DICTIONARY = re.compile(r'\{(?:[^{}"/]++|"\w{0,40}")*+\}')
 _DENSE_LIST = re.compile(r"(?:[^>/]++|//[^\n]*+)*+")
-_RESOURCE = re.compile(r'(?:([\w$.-]+)|"([^"]*)")\s*:\s*(?="0x)')
+_RESOURCE = re.compile(r'(?:(?<![\w$.-])([\w$.-]++)|"([^"]*+)")\s*:\s*(?="0x)')
 _LOCATION_ALIAS = re.compile(r"loc\(#[\w$.-]+\)")
 _RESOURCE_HEADER_BYTES = 4
 # It says only how IREE stores the elements, which no result depends on.
@@ -53,6 +53,7 @@ class AttributeReader(Scanner):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text, file)
         self._aliases: dict[str, object] = {}
+        self._alias_extents: dict[int, tuple[int, int]] = {}  # by the `id` of the value
         self._location_aliases: dict[str, int] = {}
         # Most types, maps and dictionaries recur, so they are looked up by their text.
         self._known_types: dict[str, Type] = {}
@@ -70,6 +71,20 @@ class AttributeReader(Scanner):
             self._location_aliases[name] = position
         else:
             self._aliases[name] = self.type() if name[0] == "!" else self.attribute()
+            value = self._aliases[name]
+            count, depth = self._alias_extents[id(value)] = self._extent(value)
+            self.check_depth(depth)
+            if count > len(self.text):
+                raise self.error(f"{name} repeats other aliases until it outgrows the file", start)
+
+    def _extent(self, value: object) -> tuple[int, int]:
+        """How many attributes `value` holds once its aliases are spelled out, and how deeply."""
+        if not isinstance(value, tuple | dict):
+            return 1, 0
+        if id(value) in self._alias_extents:
+            return self._alias_extents[id(value)]
+        parts = [*map(self._extent, value.values() if isinstance(value, dict) else value), (1, 0)]
+        return sum(count for count, _ in parts), 1 + max(depth for _, depth in parts)
 
     # Types
 
@@ -126,11 +141,11 @@ class AttributeReader(Scanner):
         self.expect("<")
         if self.at("*"):
             raise self.error("a tensor needs a rank; write '?' for each dimension of unknown size")
-        shape = []
+        shape, start = [], self.position
         while extent := self.match(_EXTENT):
             shape.append(None if extent[1] == "?" else int(extent[1]))
-        if len(shape) > _MAX_RANK:
-            raise self.error(f"a tensor can have at most {_MAX_RANK} dimensions")
+        if problem := shape_problem(shape):
+            raise self.error(f"this tensor {problem}", start)
         element = self.scalar_type()
         start = self.position
         if self.accept(",") and self.attribute() != _PACKED_STORAGE:
@@ -324,8 +339,6 @@ class AttributeReader(Scanner):
             raise numbers.LiteralError(
                 f"a constant needs a tensor type of fixed shape, not {type_}"
             )
-        if type_.element_count >> 56:
-            raise numbers.LiteralError(f"{type_} is too large for any memory")
         if isinstance(literal, str):
             return numbers.dense_from_list(literal, type_)
         return numbers.dense_from_bytes(literal, type_)

@@ -16,8 +16,9 @@ from aot.errors import Location, ModelError, did_you_mean
 from aot.ir.core import Block, Op, Region, Size, Value
 from aot.ir.text.attribute_reader import AttributeReader
 from aot.ir.text.attribute_text import joined
-from aot.ir.text.scanner import STRING
+from aot.ir.text.scanner import ANY_STRING
 from aot.ir.types import Type
+from aot.limits import MAX_BLOCKS, MAX_OPS, check_count
 
 _USE = re.compile(r"(%[\w$.-]+)(?:#([0-9]{1,9}))?")
 _RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*([0-9]{1,9}))?")
@@ -25,10 +26,11 @@ _NAME = re.compile(r"%[\w$.-]+")
 # The usual spellings are read in one step; whatever else is written goes token by token.
 _PLAIN_USES = re.compile(rf"(?>{_NAME.pattern}(?:, {_NAME.pattern})*)(?=\s*+[^,#/])")
 _ONLY_RESULT = re.compile(rf"({_NAME.pattern})() =")  # with the groups of `_RESULT`
+_LINE_WITH_RESULT = re.compile(r"\n[ \t]*+%[\w$.:-]++ =")
 _LABEL = re.compile(r"\^[\w$.-]+")
 _ONE_PLAIN_BLOCK = re.compile(rf'(?:{_LABEL.pattern})?[^{{}}^"/]*+(?=\}})')
 _PLAIN_ARGUMENTS = re.compile(r"\([^()/]*+\)")
-_LABEL_OR_BRACE = re.compile(rf"{STRING.pattern}|//[^\n]*|{_LABEL.pattern}|[{{}}]")
+_LABEL_OR_BRACE = re.compile(rf"{ANY_STRING}|//[^\n]*|{_LABEL.pattern}|[{{}}]")
 
 Declaration = tuple[str, Type]
 
@@ -58,6 +60,7 @@ class Parser(AttributeReader):
         self._blocks: dict[str, Block] = {}
         self._known_declarations: dict[str, Sequence[Declaration]] = {}
         self._stated_locations: dict[Location, int] = {}
+        self._op_count = 0
 
     def read_op(self, draft: Draft, is_generic: bool, block: Block) -> Sequence[Value]:
         """Read what follows an op's name, add the op to `block`, and return its results."""
@@ -65,6 +68,9 @@ class Parser(AttributeReader):
 
     def document(self) -> Block:
         """The ops at the top of the file. Each is located at its own text."""
+        if len(self._line_starts) > MAX_OPS:  # refuses in a moment what would take long to read
+            lines = sum(1 for _ in _LINE_WITH_RESULT.finditer(self.text))
+            check_count(lines, MAX_OPS, "ops", Location(self.file))
         block = Block()
         while not self.at_end and not self.at("{-#"):
             if self.at(("#", "!")):
@@ -89,6 +95,8 @@ class Parser(AttributeReader):
             names = self.separated(lambda: self.token(_RESULT, "a value's name"))
             self.expect("=")
         location, is_generic = self.locate(self.position), self.at('"')
+        self._op_count += 1
+        check_count(self._op_count, MAX_OPS, "ops", location)
         draft = Draft(self.string() if is_generic else self.word("an op"), location)
         results = self.read_op(draft, is_generic, block)
         if (position := self.skip_location()) is not None:
@@ -272,6 +280,8 @@ class Parser(AttributeReader):
                 raise self.error(f"the block {found[0]} is defined twice", found.start())
             else:
                 outline.append(_BlockOutline(found[0], found.start()))
+                place = self.locate(found.start())
+                check_count(len(outline), MAX_BLOCKS, "blocks in one region", place)
         return outline, len(self.text)
 
     def _block(self, block: Block, arguments: Sequence[Declaration]) -> None:

@@ -9,19 +9,21 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from aot.errors import Error, Location, ModelError
-
-MAX_NESTING = 64
+from aot.limits import MAX_NESTING
 
 WORD = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
 STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
+# For searching. One that is never closed ends with its line, or each quote in it would start anew.
+ANY_STRING = f"{STRING.pattern}?"
 _INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,64}|[0-9]{1,64})")
 _BLANK = re.compile(r"(?:\s++|//[^\n]*+)*+")
 _NEXT_TOKEN = re.compile(r"[%@^#!]?[\w$.]{1,40}|.")
-_BRACKET = re.compile(rf"{STRING.pattern}|//[^\n]*|->|>=|[()\[\]{{}}<>]")
+_BRACKET = re.compile(rf"{ANY_STRING}|//[^\n]*|->|>=|[()\[\]{{}}<>]")
 _ESCAPE = re.compile(rb'\\([0-9a-fA-F]{2}|[nt"\\])')
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _LONGEST_QUOTED_LINE = 400
+_LONG_WORD = re.compile(r"(\S{200})\S+")
 
 Item = TypeVar("Item")
 
@@ -56,10 +58,13 @@ class Scanner:
     def nested(self) -> Iterator[None]:
         """Guards every recursive rule, so that no text can exhaust Python's stack."""
         self._depth += 1
-        if self._depth > MAX_NESTING:
-            raise self.error(f"this is nested more than {MAX_NESTING} levels deep")
+        self.check_depth(self._depth)
         yield
         self._depth -= 1
+
+    def check_depth(self, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise self.error(f"this is nested more than {MAX_NESTING} levels deep")
 
     # Errors
 
@@ -68,7 +73,8 @@ class Scanner:
         return Location(self.file, line, position - self._line_starts[line - 1] + 1)
 
     def error(self, message: str, position: int | None = None) -> ModelError:
-        return ModelError(message, self.locate(self.position if position is None else position))
+        location = self.locate(self.position if position is None else position)
+        return ModelError(_LONG_WORD.sub(r"\1...", message), location)
 
     def unexpected(self, wanted: str) -> ModelError:
         token = _NEXT_TOKEN.match(self.text, self.position)
