@@ -14,14 +14,14 @@ from aot.frontends.builders.tensors import element_of, reshape, shape_of
 from aot.frontends.tflite import storage
 from aot.frontends.tflite.converters.custom import custom_call
 from aot.frontends.tflite.list_updates import with_list_updates
-from aot.frontends.tflite.model import Model, Operator, Subgraph, Tensor, is_shape
+from aot.frontends.tflite.model import Model, Operator, Subgraph, Tensor
 from aot.frontends.tflite.node import Node
 from aot.frontends.tflite.operators import OPERATORS
+from aot.frontends.tflite.quantization_rules import check_quantization
 from aot.frontends.tflite.state import Operand, Resource, State
 from aot.frontends.tflite.tracing import trace_tensor
 from aot.ir.core import Block, Region, Value
-
-_MAX_NESTING = 16
+from aot.limits import check_shape
 
 
 @contextmanager
@@ -43,7 +43,6 @@ class GraphScope:
     builder: Builder
     traced: frozenset[Tensor] = frozenset()
     has_stated_shapes: bool = True
-    depth: int = 0
     operands: dict[Tensor, Operand] = field(default_factory=dict)
 
     def run(self, subgraph: Subgraph, arguments: Sequence[Operand]) -> None:
@@ -92,13 +91,9 @@ class GraphScope:
         self.state.store(self.builder, variable, variable, value)
 
     def inline(self, index: int, block: Block, arguments: Sequence[Operand]) -> list[Operand]:
-        if not 0 < index < len(self.model.subgraphs):
-            raise ModelError(f"it calls subgraph {index}, which it cannot")
-        if self.depth == _MAX_NESTING:
-            raise ModelError(f"subgraph {index} calls itself, or is nested too deeply")
         subgraph = self.model.subgraphs[index]
         builder = self.builder.inside(block)
-        scope = dataclasses.replace(self, builder=builder, depth=self.depth + 1, operands={})
+        scope = dataclasses.replace(self, builder=builder, operands={})
         scope.run(subgraph, arguments)
         return [scope.operand(tensor) for tensor in subgraph.outputs]
 
@@ -112,7 +107,9 @@ class GraphScope:
 
     def _convert(self, operator: Operator) -> None:
         convert = custom_call if operator.is_custom else OPERATORS[operator.name].convert
-        converted = convert(Node(operator, self))
+        node = Node(operator, self)
+        check_quantization(node)
+        converted = convert(node)
         results = [converted] if isinstance(converted, Value) else converted
         if len(results) != len(operator.outputs):
             raise ModelError(f"it has {len(operator.outputs)} outputs, but gives {len(results)}")
@@ -125,8 +122,7 @@ class GraphScope:
     def _as_stated(self, tensor: Tensor, value: Value) -> Value:
         """`value`, checked against the shape that the file gives it."""
         shape = shape_of(value)
-        if not is_shape(shape):
-            raise ModelError(f"its result of shape {list(shape)} is too large")
+        check_shape(shape, "its result")
         if not self.has_stated_shapes or shape == tensor.shape:
             return value
         if [n for n in shape if n != 1] == [n for n in tensor.shape if n != 1] and tensor.shape:

@@ -10,6 +10,7 @@ from aot.dialects.builder import Builder
 from aot.dialects.builtin import Module
 from aot.errors import Location, ModelError, UsageError, did_you_mean
 from aot.frontends.tflite import storage
+from aot.frontends.tflite.calls import check_calls
 from aot.frontends.tflite.graph import GraphScope, blaming
 from aot.frontends.tflite.model import Model, Signature, Tensor, by_own_names
 from aot.frontends.tflite.reader import read_model
@@ -19,6 +20,7 @@ from aot.frontends.tflite.tracing import select_traced
 from aot.ir.core import Block, Region
 from aot.ir.rewrite import remove_dead_code
 from aot.ir.types import TensorType
+from aot.limits import check_shape
 from aot.options import Options
 
 
@@ -29,6 +31,7 @@ def import_tflite(data: bytes, file: str, options: Options) -> Module:
     module = Module(location=Location(file))
     with blaming(module.location):
         entries = _entry_points(model)
+        check_calls(model, entries)
         names = [name for entry in entries for name, _ in entry.inputs]
         for name in options.shape:
             if name not in names:
@@ -61,6 +64,7 @@ def _input_shape(name: str, tensor: Tensor, options: Options) -> tuple[int, ...]
     ):
         wanted = "x".join("?" if extent is None else str(extent) for extent in pattern)
         raise UsageError(f"input {name!r} is {wanted}, so it cannot be {'x'.join(map(str, shape))}")
+    check_shape(shape, f"input {name!r}")
     return shape
 
 

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from aot.ir.attributes import Array
+from aot.ir.types import BF16, numpy_dtype
 
-# How each tensor type that can be compiled is held in memory, once int4 is unpacked.
-DTYPES: dict[str, np.dtype[Any]] = {
-    **{name: np.dtype(name) for name in ("float16", "float32", "float64", "bool")},
-    **{name: np.dtype(name) for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")},
-    "bfloat16": np.dtype(ml_dtypes.bfloat16),
-    "int4": np.dtype(np.int8),
-}
+COMPILED_TYPES = (
+    *("float16", "float32", "float64", "bool"),
+    *(name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")),
+    *("bfloat16", "int4"),
+)
 
 
-def is_shape(extents: Sequence[int]) -> bool:
-    """Whether a program could hold a tensor with these extents."""
-    is_small = len(extents) <= 16 and math.prod(filter(None, extents)) < 2**31
-    return is_small and min(extents, default=0) >= 0
+def dtype_of(type_: str) -> np.dtype[Any]:
+    """How one of `COMPILED_TYPES` is held in memory, once int4 is unpacked."""
+    if type_ == "bfloat16":
+        return numpy_dtype(BF16)
+    return np.dtype("int8" if type_ == "int4" else type_)
 
 
 @dataclass(frozen=True, eq=False)

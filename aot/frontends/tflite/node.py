@@ -13,11 +13,12 @@ from aot.frontends.builders.number import Formula
 from aot.frontends.builders.quantization import UNLIMITED, Encoding, Limits
 from aot.frontends.builders.tensors import Shape, checked_axis, known_array, require, shape_of
 from aot.frontends.tflite import storage
-from aot.frontends.tflite.model import Operator, Tensor, is_shape
+from aot.frontends.tflite.model import Operator, Tensor
 from aot.frontends.tflite.state import Operand, Resource, State
 from aot.ir.attributes import Array
 from aot.ir.core import Block, Value
 from aot.ir.types import ScalarType
+from aot.limits import check_shape
 
 # By the schema's ActivationFunctionType: NONE, RELU, RELU_N1_TO_1, RELU6.
 _ACTIVATION_LIMITS: dict[int, Limits] = {0: UNLIMITED, 1: (0, None), 2: (-1, 1), 3: (0, 6)}
@@ -100,7 +101,7 @@ class Node:
     def extents(self, position: int, count: int | None = None) -> Shape:
         """An input that holds a shape."""
         extents = self.integers(position, count)
-        self.require(is_shape(extents), f"input {position} is negative or too large for a shape")
+        check_shape(extents, f"the shape in input {position}")
         return tuple(extents)
 
     def resource(self, position: int) -> Resource:

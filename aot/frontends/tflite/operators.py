@@ -18,7 +18,7 @@ from aot.frontends.tflite.converters import (
     shapes,
     slicing,
 )
-from aot.frontends.tflite.model import DTYPES, Operator
+from aot.frontends.tflite.model import COMPILED_TYPES, Operator
 from aot.frontends.tflite.node import Converter
 
 SAME = "any one type"
@@ -46,7 +46,7 @@ class Rule:
     def accepts(self, operator: Operator) -> bool:
         signature = self.type_signature(operator)
         return self.types == ANY or signature in (
-            DTYPES if self.types == SAME else self.types.split(", ")
+            COMPILED_TYPES if self.types == SAME else self.types.split(", ")
         )
 
 

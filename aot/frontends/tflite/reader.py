@@ -13,7 +13,7 @@ import tflite
 
 from aot.errors import Location, ModelError
 from aot.frontends.tflite.model import (
-    DTYPES,
+    COMPILED_TYPES,
     Model,
     Named,
     Operator,
@@ -21,12 +21,21 @@ from aot.frontends.tflite.model import (
     Subgraph,
     Tensor,
     by_own_names,
-    is_shape,
+    dtype_of,
 )
 from aot.ir.attributes import Array
+from aot.limits import MAX_NODES, check_count, shape_problem
 
 _Item = TypeVar("_Item")
 _SCHEMA_VERSION = 3
+# Fields that are newer than the `tflite` package, by their places in their tables.
+_EXTERNAL_BUFFER, _QUANT_SPEC = 10, 5
+# A flatbuffer can name one table from many places, so reading it could take any time and memory.
+# What is read is counted in bytes, and may come to this many times the file.
+_MOST_REREADS = 64
+_TABLE_BYTES = 8
+_DAMAGED = "the model is truncated or damaged; copy or export it again"
+_PLAIN = "export the model with scales per tensor or per channel"
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -43,48 +52,31 @@ def read_model(data: bytes, file: str) -> Model:
         raise ModelError("this is not a TFLite model: it lacks the TFL3 mark", Location(file))
     try:
         return _Reader(data, file).model()
-    except (struct.error, IndexError, TypeError, ValueError) as error:
+    except (struct.error, IndexError, OverflowError, TypeError, ValueError) as error:
         # The schema's accessors raise these when an offset leads outside the file.
-        problem = "the model is truncated or damaged; copy or export it again"
-        raise ModelError(problem, Location(file)) from error
+        raise ModelError(_DAMAGED, Location(file)) from error
 
 
-def _numbers(table: Any, field: str) -> tuple[Any, ...]:
-    if table is None or not getattr(table, f"{field}Length")():
-        return ()
-    return tuple(getattr(table, f"{field}AsNumpy")().tolist())
+def _has_field(table: Any, slot: int) -> bool:
+    return bool(table._tab.Offset(4 + 2 * slot))
 
 
-def _tables(table: Any, field: str) -> list[Any]:
-    return [getattr(table, field)(index) for index in range(getattr(table, f"{field}Length")())]
-
-
-def _text(encoded: bytes | None) -> str:
-    return (encoded or b"").decode(errors="replace")
-
-
-def _builtin_options(operator: Any) -> dict[str, Any]:
-    union, kind = operator.BuiltinOptions(), operator.BuiltinOptionsType()
-    if union is None or not kind or kind not in _OPTION_TABLES:
-        return {}
-    table = getattr(tflite, _OPTION_TABLES[kind])()
-    table.Init(union.Bytes, union.Pos)
-    options = {}
-    for field in vars(type(table)):
-        if not re.search(r"^(_|Init$|GetRootAs)|(Identifier|AsNumpy|Length|IsNone)$", field):
-            is_vector = hasattr(table, f"{field}Length")
-            key = re.sub(r"(?<!^)(?=[A-Z])", "_", field).lower()
-            options[key] = _numbers(table, field) if is_vector else getattr(table, field)()
-    return options
+def _elements(packed: Array, type_: str) -> Array:
+    if type_ == "int4":
+        return np.stack([packed << 4, packed], axis=-1).view(np.int8).ravel() >> 4
+    elements: Array = packed != 0 if type_ == "bool" else packed.view(dtype_of(type_))
+    return elements
 
 
 class _Reader:
     def __init__(self, data: bytes, file: str) -> None:
         self.data = data
         self.file = file
+        self.bytes_left = _MOST_REREADS * len(data)
+        self.arrays: dict[tuple[int, str, int], Array] = {}  # tensors may share a buffer
         self.root = tflite.Model.GetRootAs(data)
-        self.buffers = _tables(self.root, "Buffers")
-        self.operator_codes = _tables(self.root, "OperatorCodes")
+        self.buffers = self.tables(self.root, "Buffers")
+        self.operator_codes = self.tables(self.root, "OperatorCodes")
 
     def require(self, holds: object, problem: str, node: str = "") -> None:
         if not holds:
@@ -95,13 +87,57 @@ class _Reader:
         self.require(0 <= index < len(items), problem, node)
         return items[index]
 
+    def count(self, size_bytes: int) -> None:
+        self.bytes_left -= size_bytes
+        self.require(self.bytes_left >= 0, _DAMAGED)
+
+    def numbers(self, table: Any, field: str) -> tuple[Any, ...]:
+        if table is None or not (length := getattr(table, f"{field}Length")()):
+            return ()
+        self.count(length)
+        return tuple(getattr(table, f"{field}AsNumpy")().tolist())
+
+    def tables(self, table: Any, field: str) -> list[Any]:
+        length = getattr(table, f"{field}Length")()
+        self.count(_TABLE_BYTES * length)
+        return [getattr(table, field)(index) for index in range(length)]
+
+    def text(self, encoded: bytes | None) -> str:
+        self.count(len(encoded or b""))
+        return (encoded or b"").decode(errors="replace")
+
+    def builtin_options(self, operator: Any, node: str) -> dict[str, Any]:
+        union, kind = operator.BuiltinOptions(), operator.BuiltinOptionsType()
+        if union is None or not kind or kind not in _OPTION_TABLES:
+            return {}
+        table = getattr(tflite, _OPTION_TABLES[kind])()
+        table.Init(union.Bytes, union.Pos)
+        if isinstance(table, tflite.FullyConnectedOptions) and _has_field(table, _QUANT_SPEC):
+            self.require(False, f"it has a quant_spec, which is not supported; {_PLAIN}", node)
+        options = {}
+        for field in vars(type(table)):
+            if not re.search(r"^(_|Init$|GetRootAs)|(Identifier|AsNumpy|Length|IsNone)$", field):
+                is_vector = hasattr(table, f"{field}Length")
+                key = re.sub(r"(?<!^)(?=[A-Z])", "_", field).lower()
+                options[key] = self.numbers(table, field) if is_vector else getattr(table, field)()
+        return options
+
     def model(self) -> Model:
         version = self.root.Version()
         problem = f"its schema version is {version}, not {_SCHEMA_VERSION}; export it again"
         self.require(version <= _SCHEMA_VERSION, problem)
-        graphs = [self.subgraph(table) for table in _tables(self.root, "Subgraphs")]
+        metadata = [each.Name() for each in self.tables(self.root, "Metadata")]
+        problem = "its tensors are compressed for TFLite Micro; use the model from before that"
+        self.require(b"COMPRESSION_METADATA" not in metadata, problem)
+        tables = self.tables(self.root, "Subgraphs")
+        operator_count = sum(table.OperatorsLength() for table in tables)
+        self.count(operator_count)
+        check_count(operator_count, MAX_NODES, "operators", Location(self.file))
+        graphs = [self.subgraph(table) for table in tables]
         self.require(graphs, "the model has no graph")
-        signatures = [self.signature(each, graphs) for each in _tables(self.root, "SignatureDefs")]
+        signatures = [
+            self.signature(each, graphs) for each in self.tables(self.root, "SignatureDefs")
+        ]
         return Model(tuple(graph for graph, _ in graphs), tuple(signatures))
 
     def signature(self, table: Any, graphs: Sequence[tuple[Subgraph, list[Tensor]]]) -> Signature:
@@ -110,7 +146,8 @@ class _Reader:
 
         def side(field: str, actual: Sequence[Tensor]) -> Named:
             entries = [
-                (_text(e.Name()), by_index.get(e.TensorIndex())) for e in _tables(table, field)
+                (self.text(e.Name()), by_index.get(e.TensorIndex()))
+                for e in self.tables(table, field)
             ]
             # Tools that edit a graph leave its signature behind, and runtimes go by the graph.
             if {tensor for _, tensor in entries} != set(actual):
@@ -118,16 +155,18 @@ class _Reader:
             return tuple((name, tensor) for name, tensor in entries if tensor)
 
         inputs, outputs = side("Inputs", graph.inputs), side("Outputs", graph.outputs)
-        return Signature(_text(table.SignatureKey()), graph, inputs, outputs)
+        return Signature(self.text(table.SignatureKey()), graph, inputs, outputs)
 
     def subgraph(self, table: Any) -> tuple[Subgraph, list[Tensor]]:
-        tensors = [self.tensor(each, index) for index, each in enumerate(_tables(table, "Tensors"))]
-        operators = tuple(self.operator(each, tensors) for each in _tables(table, "Operators"))
+        tensors = [
+            self.tensor(each, index) for index, each in enumerate(self.tables(table, "Tensors"))
+        ]
+        operators = tuple(self.operator(each, tensors) for each in self.tables(table, "Operators"))
         inputs, outputs = (self.listed(table, field, tensors) for field in ("Inputs", "Outputs"))
         return Subgraph(inputs, outputs, operators), tensors
 
     def listed(self, table: Any, field: str, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        return tuple(self.pick(tensors, index, "tensor") for index in _numbers(table, field))
+        return tuple(self.pick(tensors, index, "tensor") for index in self.numbers(table, field))
 
     def operator(self, table: Any, tensors: Sequence[Tensor]) -> Operator:
         outputs = self.listed(table, "Outputs", tensors)
@@ -138,42 +177,47 @@ class _Reader:
         name = _OPERATOR_NAMES.get(number, f"builtin operator {number}")
         inputs = (
             None if index == -1 else self.pick(tensors, index, "tensor", node)
-            for index in _numbers(table, "Inputs")
+            for index in self.numbers(table, "Inputs")
         )
         return Operator(
-            name=_text(code.CustomCode()) if name == "CUSTOM" else name,
+            name=self.text(code.CustomCode()) if name == "CUSTOM" else name,
             is_custom=name == "CUSTOM",
             inputs=tuple(inputs),
             outputs=outputs,
             intermediates=self.listed(table, "Intermediates", tensors),
-            options=_builtin_options(table),
+            options=self.builtin_options(table, node),
             custom_options=self.custom_options(table),
         )
 
     def custom_options(self, table: Any) -> bytes:
         if (offset := table.LargeCustomOptionsOffset()) > 1:
             size = table.LargeCustomOptionsSize()
+            self.count(size)
             return np.frombuffer(self.data, np.uint8, size, offset).tobytes()
-        return bytes(_numbers(table, "CustomOptions"))
+        return bytes(self.numbers(table, "CustomOptions"))
 
     def tensor(self, table: Any, index: int) -> Tensor:
-        name = _text(table.Name()) or f"tensor_{index}"
+        name = self.text(table.Name()) or f"tensor_{index}"
         type_ = _TYPE_NAMES.get(table.Type(), f"type {table.Type()}").lower()
-        stated, signature = _numbers(table, "Shape"), _numbers(table, "ShapeSignature")
+        stated, signature = self.numbers(table, "Shape"), self.numbers(table, "ShapeSignature")
         open_axes = {axis for each in (stated, signature) for axis, n in enumerate(each) if n == -1}
         shape = tuple(1 if extent == -1 else extent for extent in stated)
-        self.require(is_shape(shape), f"its shape {list(shape[:8])} is negative or too large", name)
+        self.require(not shape_problem(shape), f"it {shape_problem(shape)}", name)
+        problem = "its data is in another file; export the model with its weights inside"
+        self.require(not _has_field(table, _EXTERNAL_BUFFER), problem, name)
         problem = "sparse tensors are not supported; export the model without sparsity"
         self.require(table.Sparsity() is None, problem, name)
         quantization = table.Quantization()
-        scales = _numbers(quantization, "Scale")
+        problem = f"blockwise and custom quantisation are not supported; {_PLAIN}"
+        self.require(quantization is None or not quantization.DetailsType(), problem, name)
+        scales = self.numbers(quantization, "Scale")
         return Tensor(
             name=name,
             type=type_,
             shape=shape,
             open_axes=frozenset(open_axes),
             scales=scales,
-            zero_points=_numbers(quantization, "ZeroPoint") if scales else (),
+            zero_points=self.numbers(quantization, "ZeroPoint") if scales else (),
             # Some exporters give a bias the axis of its weights.
             quantized_axis=quantization.QuantizedDimension() if scales and len(shape) > 1 else 0,
             data=self.contents(table.Buffer(), type_, shape, name),
@@ -181,7 +225,7 @@ class _Reader:
         )
 
     def contents(self, index: int, type_: str, shape: tuple[int, ...], name: str) -> Array | None:
-        if type_ not in DTYPES or not (index or self.buffers):
+        if type_ not in COMPILED_TYPES or not (index or self.buffers):
             return None
         buffer = self.pick(self.buffers, index, "buffer", name)
         if buffer.Offset() > 1:  # large models keep their weights after the flatbuffer
@@ -189,14 +233,12 @@ class _Reader:
         elif buffer.DataLength():
             stored = buffer.DataAsNumpy()
         else:
-            return None if all(shape) else np.zeros(shape, DTYPES[type_])
+            return None if all(shape) else np.zeros(shape, dtype_of(type_))
         count = math.prod(shape)
-        needed = (count + 1) // 2 if type_ == "int4" else count * DTYPES[type_].itemsize
+        needed = (count + 1) // 2 if type_ == "int4" else count * dtype_of(type_).itemsize
         problem = f"{type_} of shape {list(shape)} needs {needed} bytes, but has {stored.size}"
         self.require(stored.size >= needed, problem, name)
-        packed = stored[:needed].copy()
-        if type_ == "int4":
-            nibbles = np.stack([packed << 4, packed], axis=-1).view(np.int8) >> 4
-            return nibbles.ravel()[:count].reshape(shape)
-        elements: Array = packed != 0 if type_ == "bool" else packed.view(DTYPES[type_])
-        return elements.reshape(shape)
+        if (key := (index, type_, count)) not in self.arrays:
+            self.count(needed)
+            self.arrays[key] = _elements(stored[:needed].copy(), type_)[:count]
+        return self.arrays[key].reshape(shape)

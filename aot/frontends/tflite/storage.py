@@ -14,7 +14,7 @@ from aot.dialects.builder import Builder
 from aot.errors import ModelError
 from aot.frontends.builders.elementwise import elementwise
 from aot.frontends.builders.quantization import Encoding
-from aot.frontends.tflite.model import DTYPES, Tensor
+from aot.frontends.tflite.model import COMPILED_TYPES, Tensor, dtype_of
 from aot.ir.attributes import Array
 from aot.ir.core import Value
 from aot.ir.types import I8, ScalarType, scalar_type_of
@@ -23,9 +23,9 @@ _TINY_SCALE = 2.0**-126
 
 
 def element_type(tensor: Tensor) -> ScalarType:
-    if tensor.type not in DTYPES:
+    if tensor.type not in COMPILED_TYPES:
         raise ModelError(f"tensor {tensor.name!r} has type {tensor.type}, which is not supported")
-    return scalar_type_of(DTYPES[tensor.type])
+    return scalar_type_of(dtype_of(tensor.type))
 
 
 def zero_point(tensor: Tensor) -> int:

@@ -9,14 +9,17 @@ from aot.dialects.builder import Builder
 from aot.dialects.builtin import Module
 from aot.frontends.tflite import storage
 from aot.frontends.tflite.list_updates import with_list_updates
-from aot.frontends.tflite.model import DTYPES, Model, Subgraph, Tensor
+from aot.frontends.tflite.model import COMPILED_TYPES, Model, Subgraph, Tensor
 from aot.frontends.traced_names import select_names
 from aot.ir.core import Value
 
 
 def select_traced(model: Model, patterns: Sequence[str], module: Module) -> frozenset[Tensor]:
     tensors = [
-        each for graph in model.subgraphs for each in _computed(graph) if each.type in DTYPES
+        each
+        for graph in model.subgraphs
+        for each in _computed(graph)
+        if each.type in COMPILED_TYPES
     ]
     names = select_names(patterns, {tensor.name for tensor in tensors})
     traced = [tensor for tensor in tensors if tensor.name in names]

@@ -77,7 +77,7 @@ def _damage(path, value):
         ("operators.0.opcodeIndex", 99, "t3", "refers to operator code 99"),
         ("tensors.1.buffer", 99, "t1", "refers to buffer 99"),
         ("tensors.1.shape", [8, 3, 3, 4], "t1", "needs 288 bytes, but has 216"),
-        ("tensors.0.shape", [1, -5, 10, 3], "t0", "negative or too large"),
+        ("tensors.0.shape", [1, -5, 10, 3], "t0", "has a negative dimension"),
         ("tensors.0.shape", [1, 12, 10, 4], "t3", "do not fit an input of 4 channels"),
         ("tensors.0.shape", [12, 10, 3], "t3", "needs 4 dimensions"),
         ("tensors.3.shape", [1, 6, 6, 8], "t3", "has shape [1, 6, 5, 8], not [1, 6, 6, 8]"),

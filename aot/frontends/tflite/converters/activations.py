@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from aot.dialects.scalar_kinds import Kind
+from aot.frontends.builders import activations as formulas
 from aot.frontends.builders import fixed_point, recurrent
 from aot.frontends.builders.elementwise import costly_map
 from aot.frontends.builders.interpolation import Sigmoids, interpolated, sampled_table
@@ -69,14 +70,8 @@ def sign(x: Number) -> Number:
 
 
 def gelu(node: Node) -> Value:
-    def exact(x: Number) -> Number:
-        return x * 0.5 * (x * -math.sqrt(0.5)).apply(Kind.ERFC)
-
-    def approximate(x: Number) -> Number:
-        argument = (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)
-        return x * 0.5 * (argument.apply(Kind.TANH) + 1)
-
-    return _real_function(node, approximate if node.option("approximate") else exact)
+    is_approximate = node.option("approximate")
+    return _real_function(node, formulas.approximate_gelu if is_approximate else formulas.gelu)
 
 
 def _rescaled(node: Node, formula: Formula, limits: Limits = (None, None)) -> Value:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from aot.dialects import scf
 from aot.frontends.builders.movement import only_element
+from aot.frontends.tflite.calls import called_subgraphs
 from aot.frontends.tflite.node import Node
 from aot.frontends.tflite.state import Operand, Resource
 from aot.ir.core import Block, Region, Value
@@ -47,8 +48,7 @@ def _truth(node: Node, block: Block, results: Sequence[Operand]) -> Value:
 def if_(node: Node) -> list[Operand]:
     condition = _truth(node, node.builder.block, [node.value(0)])
     blocks, results = (Block(), Block()), []
-    for block, branch in zip(blocks, ("then", "else"), strict=True):
-        index = node.option(f"{branch}_subgraph_index")
+    for block, index in zip(blocks, called_subgraphs(node.operator), strict=True):
         results.append(node.scope.inline(index, block, _operands(node, 1)))
         node.builder.inside(block).add(scf.Yield(_values(results[-1])))
     _require_alike(node, results[0], results[1], "the results of its branches")
@@ -61,13 +61,10 @@ def while_(node: Node) -> list[Operand]:
     initial = _operands(node)
     types = [value.type for value in _values(initial)]
     test, body = Block(types), Block(types)
-    verdict = node.scope.inline(
-        node.option("cond_subgraph_index"), test, _replaced(initial, test.arguments)
-    )
+    test_index, body_index = called_subgraphs(node.operator)
+    verdict = node.scope.inline(test_index, test, _replaced(initial, test.arguments))
     node.builder.inside(test).add(scf.Condition(_truth(node, test, verdict), tuple(test.arguments)))
-    updated = node.scope.inline(
-        node.option("body_subgraph_index"), body, _replaced(initial, body.arguments)
-    )
+    updated = node.scope.inline(body_index, body, _replaced(initial, body.arguments))
     _require_alike(node, initial, updated, "the tensors before and after each step")
     node.builder.inside(body).add(scf.Yield(_values(updated)))
     loop = scf.While(_values(initial), Region(test), Region(body), types=types)
@@ -75,7 +72,7 @@ def while_(node: Node) -> list[Operand]:
 
 
 def call_once(node: Node) -> list[Operand]:
-    node.scope.initialize(node.option("init_subgraph_index"))
+    node.scope.initialize(*called_subgraphs(node.operator))
     return []
 
 

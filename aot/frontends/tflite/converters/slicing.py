@@ -161,9 +161,14 @@ def pack(node: Node) -> Value:
     return movement.concatenate(node.builder, parts, axis)
 
 
-def _indices(node: Node, position: int) -> Value:
+def _indices(node: Node, position: int, extents: Sequence[int]) -> Value:
+    """Constant ones must lie within `extents`, which are for the entries of their last axis."""
     is_integer = node.tensor(position).type in ("int16", "int32", "int64")
     node.require(is_integer, "its indices must be int16, int32 or int64")
+    stated = node.tensor(position).data
+    if stated is not None and len(extents) in (1, *stated.shape[-1:]):
+        outside = stated[(stated < 0) | (stated >= np.array(extents))]
+        node.require(not outside.size, f"its index {outside[:1].sum()} lies outside its table")
     return node.value(position)
 
 
@@ -171,18 +176,20 @@ def gather(node: Node) -> Value:
     axis = checked_axis(node.builder, node.option("axis"), len(node.shape(0)))
     batch_rank = node.option("batch_dims")
     batch_rank += len(node.shape(1)) if batch_rank < 0 else 0
-    return movement.gather(node.builder, node.value(0), _indices(node, 1), axis, batch_rank)
+    indices = _indices(node, 1, [node.shape(0)[axis]])
+    return movement.gather(node.builder, node.value(0), indices, axis, batch_rank)
 
 
 def gather_nd(node: Node) -> Value:
-    return movement.gather_nd(node.builder, node.value(0), _indices(node, 1))
+    extents = node.shape(0)[: sum(node.shape(1)[-1:])]
+    return movement.gather_nd(node.builder, node.value(0), _indices(node, 1, extents))
 
 
 def embedding_lookup(node: Node) -> Value:
-    builder, table, indices = node.builder, node.tensor(1), _indices(node, 0)
-    rows = movement.gather(
-        builder, node.value(1), indices, checked_axis(builder, 0, len(node.shape(1)))
-    )
+    builder, table = node.builder, node.tensor(1)
+    axis = checked_axis(builder, 0, len(node.shape(1)))
+    indices = _indices(node, 0, node.shape(1)[:1])
+    rows = movement.gather(builder, node.value(1), indices, axis)
     if table.type == node.output.type:
         return rows
     scales = np.array(storage.scales(table), np.float32)
