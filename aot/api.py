@@ -12,11 +12,14 @@ from typing import Any, overload
 
 from aot import pipeline, runtime
 from aot.backends.llvm import start_child
+from aot.checkpoints import check_phase, within_resources
 from aot.dialects import hal, instrument
 from aot.dialects.builtin import Module
 from aot.dialects.text import to_text
 from aot.emit import c_identifier, emit_program, record_self_test
+from aot.emit.manifest_schema import check_manifest
 from aot.errors import Error, Location, ModelError, UsageError
+from aot.files import write_file
 from aot.folder import MANIFEST, read_folder, with_inventory, write_folder
 from aot.frontends.load import Source, load_model
 from aot.kernels.instrumentation.kernel import loop_text
@@ -40,7 +43,9 @@ class Program:
 
     @staticmethod
     def read(folder: StrPath) -> Program:
-        return Program(read_folder(Path(folder)))
+        program = Program(read_folder(Path(folder)))
+        check_manifest(program.manifest, str(Path(folder, MANIFEST)))
+        return program
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -87,7 +92,7 @@ def compile(
         if phase == "stream":
             gathered.append(gather_statistics(module))
 
-    with quoting(source):
+    with quoting(source), within_resources(source.file):
         module, options = lower(source, keywords, report, gather)
         if options.compile_to is not None:
             return to_text(module)
@@ -123,6 +128,7 @@ def lower(
     options = replace(options, name=module.symbol)
 
     def after_phase(phase: str, module: Module) -> None:
+        check_phase(module, phase, options)
         record_choices(module, phase, options)
         if phase == "input" and options.self_test:
             record_self_test(module)
@@ -182,9 +188,9 @@ def _dump(module: Module, phase: str, folder: Path) -> None:
     path = folder / f"{module.symbol}.{PHASES.index(phase) + 1}.{phase}.mlir"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(to_text(module), "utf-8")
+        write_file(path, to_text(module).encode())
         if module.all(instrument.Query):
             path = folder / f"{module.symbol}.{len(PHASES) + 1}.loops.txt"
-            path.write_text(loop_text(module), "utf-8")
+            write_file(path, loop_text(module).encode())
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
