@@ -9,7 +9,9 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +19,8 @@ from pathlib import Path
 from aot.errors import ToolError
 
 MAX_BYTES = 512 << 20
+_SCRATCH = "building-"
+_LONGEST_BUILD_SECONDS = 6 * 3600
 _ENTRY = re.compile(r"[0-9a-f]{32}-.*\.(so|elf|o)")
 
 
@@ -43,7 +47,7 @@ def cached(
         return paths
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="building-", dir=folder) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch:
             built = build(Path(scratch))
             for name, path in zip(names, paths, strict=True):
                 (built / name).replace(path)
@@ -58,12 +62,18 @@ def cached(
 def _evict(folder: Path, keep: Sequence[Path]) -> None:
     entries = []
     for path in folder.iterdir():
-        if _ENTRY.fullmatch(path.name):
-            with suppress(FileNotFoundError):  # another process is evicting too
-                status = path.stat()
+        with suppress(FileNotFoundError):  # another process is evicting too
+            status = path.stat()
+            if _ENTRY.fullmatch(path.name):
                 entries.append((status.st_mtime, status.st_size, path))
+            elif (
+                re.fullmatch(rf"{_SCRATCH}\w{{8}}", path.name)
+                and time.time() - status.st_mtime > _LONGEST_BUILD_SECONDS
+            ):
+                shutil.rmtree(path, ignore_errors=True)  # its process was killed
     total = 0
     for _, size, path in sorted(entries, reverse=True):
         total += size
         if total > MAX_BYTES and path not in keep:
-            path.unlink(missing_ok=True)
+            with suppress(OSError):  # it may be another user's
+                path.unlink()

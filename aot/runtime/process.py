@@ -10,8 +10,9 @@ import tempfile
 import time
 import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from aot.errors import ToolError
 from aot.runtime import crashes, tools
@@ -22,11 +23,14 @@ from aot.runtime.program import Program
 _GRACE_SECONDS = 10.0
 
 
-def _stop(process: subprocess.Popen[bytes], messages: IO[bytes], owner: int) -> None:
+# Leads the image's process group, and ends that when its input closes, as it does however Python
+# ends. An image that is computing reads nothing, so it would not notice by itself.
+_LIFELINE = ("/bin/sh", "-c", "read _; kill -s KILL 0")
+
+
+def _stop(resources: ExitStack, owner: int) -> None:
     if os.getpid() == owner:  # a forked child must leave its parent's emulator running
-        process.kill()
-        with process, messages:
-            pass
+        resources.close()
 
 
 class Process:
@@ -40,25 +44,32 @@ class Process:
     ) -> None:
         self._program, self._image, self._timeout_seconds = program, image, timeout_seconds
         command = tools.emulator(program.board, image, *options)
-        self._messages = tempfile.TemporaryFile()  # noqa: SIM115 (`_stop` closes it)
-        try:
-            self._process = subprocess.Popen(
-                command,
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._messages,
-                pass_fds=pass_fds,
-                start_new_session=True,  # Ctrl-C at an idle prompt must not lose a model's state
-            )
-        except OSError as error:
-            self._messages.close()
-            raise ToolError(f"cannot run {command[0]}: {error.strerror}") from None
+        with ExitStack() as resources:
+
+            def start(command: Sequence[str], **settings: Any) -> subprocess.Popen[bytes]:
+                child = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, **settings)
+                resources.enter_context(child)
+                resources.callback(child.kill)
+                return child
+
+            try:
+                self._messages = resources.enter_context(tempfile.TemporaryFile())
+                # In a group of their own, since Ctrl-C at an idle prompt must not lose the state.
+                group = start(_LIFELINE, process_group=0).pid
+                self._process = start(
+                    command,
+                    stdout=subprocess.PIPE,
+                    stderr=self._messages,
+                    pass_fds=pass_fds,
+                    process_group=group,
+                )
+            except OSError as error:
+                raise ToolError(f"cannot run {command[0]}: {error.strerror}") from None
+            self.stop = weakref.finalize(self, _stop, resources.pop_all(), os.getpid())
         assert self._process.stdin is not None
         assert self._process.stdout is not None
         self._input, self._output = self._process.stdin.fileno(), self._process.stdout.fileno()
         os.set_blocking(self._input, False)
-        self.stop = weakref.finalize(self, _stop, self._process, self._messages, os.getpid())
 
     def write(self, data: bytes) -> None:
         rest = memoryview(data)
