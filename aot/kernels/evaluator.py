@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.core import Value
@@ -54,13 +55,17 @@ class Evaluator(Bodies):
     end: Index
     weights: ir.Buffer
     scratch: ir.Buffer
+    # On a GPU: the loops of which this invocation does only one step, which `loops` does not open.
+    fixed_counters: Mapping[int, Index] = MappingProxyType({})
 
     @contextmanager
     def loops(self, extents: Mapping[int, Index], point: Point) -> Iterator[Point]:
         """Nested loops, outermost first, around a point that starts at `point`."""
         with ExitStack() as stack:
             for loop, extent in extents.items():
-                point = point.moved(loop, stack.enter_context(self.builder.loop(extent)))
+                if (counter := self.fixed_counters.get(loop)) is None:
+                    counter = stack.enter_context(self.builder.loop(extent))
+                point = point.moved(loop, counter)
             yield point
 
     def unravelled(self, number: Expr, nest: Nest, loops: Sequence[int]) -> Point:

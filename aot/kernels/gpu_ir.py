@@ -9,7 +9,7 @@ import numpy as np
 
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import FloatType, numpy_dtype
-from aot.kernels.loop_ir import INDEX_VALUE, Buffer, Const, Expr, GpuStatement, Var
+from aot.kernels.loop_ir import INDEX_VALUE, Buffer, Const, Expr, GpuStatement, Place, Var
 from aot.targets.gpu import Mma
 
 
@@ -62,7 +62,7 @@ class SubgroupReduce(Expr):
 class StoreBits(GpuStatement):
     """Sets the bits `mask` of a byte to `value`, whoever else sets its other bits meanwhile."""
 
-    place: Buffer
+    place: Place
     offset: Expr
     value: Expr
     mask: Expr

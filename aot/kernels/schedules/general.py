@@ -24,17 +24,17 @@ _MOST_UNROLLED_BODY = 12
 _MOST_SPELLED_REDUCTION = 48
 # Reductions that may be split over lanes, with the value that leaves a total as it is. The others
 # are idempotent, so every lane can start from the initial value.
-_NEUTRAL = {Kind.ADDI: 0, Kind.ADDF: -0.0, Kind.MULI: 1, Kind.MULF: 1.0, Kind.XORI: 0}
+NEUTRAL = {Kind.ADDI: 0, Kind.ADDF: -0.0, Kind.MULI: 1, Kind.MULF: 1.0, Kind.XORI: 0}
 _IDEMPOTENT = kinds("MAXSI MAXUI MINSI MINUI ANDI ORI MAXIMUMF MINIMUMF MAXNUMF MINNUMF")
 
 
-def _combiner(nest: Nest) -> Kind | None:
+def combiner(nest: Nest) -> Kind | None:
     """The operation that folds elements into the one total, if their order does not matter."""
     if nest.update is None or len(nest.initial) != 1:
         return None
     generic = nest.update.generic
     (total,), (yielded,) = generic.output_elements, generic.yielded
-    op = scalar_op(yielded, *_NEUTRAL, *_IDEMPOTENT)
+    op = scalar_op(yielded, *NEUTRAL, *_IDEMPOTENT)
     is_exact_enough = op is not None and (
         op.kind not in (Kind.ADDF, Kind.MULF) or total.type in (F32, F64)
     )
@@ -111,7 +111,7 @@ def offer(job: Job) -> Iterator[Schedule]:
         widths = (
             [lanes, 4 * lanes] if nest.update and not job.target.is_microcontroller else [lanes]
         )
-        loops = parallel[-1:] + (reductions[-1:] if _combiner(nest) else [])
+        loops = parallel[-1:] + (reductions[-1:] if combiner(nest) else [])
         choices += [(loop, width, 1) for loop in loops for width in widths]
     elif _spelled_loops(nest, -1):
         choices += [(loop, 1, 2) for loop in parallel[-1:]]
@@ -213,7 +213,7 @@ class GeneralPlan:
                 yield [moved.moved(loop, step) for step in range(count)]
 
     def _reduce_across_lanes(self, kernel: Evaluator, point: Point, initial: ir.Expr) -> ir.Expr:
-        nest, builder, kind = self.nest, kernel.builder, _combiner(self.nest)
+        nest, builder, kind = self.nest, kernel.builder, combiner(self.nest)
         assert nest.update is not None
         assert kind is not None
         type_ = element_type(nest.update.generic.result.type)
@@ -223,7 +223,7 @@ class GeneralPlan:
             return legalize.apply(builder, kind, args, [type_, type_], type_)[0]
 
         initial = builder.let(initial)
-        start = ir.Const(initial.type, _NEUTRAL[kind]) if kind in _NEUTRAL else initial
+        start = ir.Const(initial.type, NEUTRAL[kind]) if kind in NEUTRAL else initial
         partial = builder.variable(ir.broadcast(start, self.lanes), "total")
         for (inner,) in self._tiles(kernel, nest.reduction_loops, point):
             used = ir.shuffle((partial,), range(inner.lanes))

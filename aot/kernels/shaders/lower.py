@@ -67,7 +67,7 @@ class ShaderBody:
 
 
 def lower(kernel: ir.Kernel, target: Target, checks_loops: bool = True) -> ShaderBody:
-    """With `checks_loops`, a shader that may loop for long sets the fault flag if it was cut short."""
+    """With `checks_loops`, a shader that may loop for long sets the fault flag if cut short."""
     assert target.gpu is not None
     lowering = _Lowering(kernel, target)
     body = lowering.run()
@@ -134,7 +134,7 @@ class _Lowering(Rewriter):
         return tuple(self.builder.statements)
 
     def loop_check(self, parameters: ir.Buffer) -> tuple[ir.Statement, ...]:
-        """A last loop, of two rounds that the driver cannot count ahead, shows if loops still run."""
+        """A last loop, of two rounds that no compiler can count, shows if loops still run."""
         builder = self.builder
         with builder.nested() as statements:
             rounds, done = self.count.shift_in_zeros(31) + 2, builder.variable(self.word(0).expr)
@@ -152,7 +152,7 @@ class _Lowering(Rewriter):
     def address(self, place: ir.Place, offset: ir.Expr, stated: int) -> memory.Address:
         assert isinstance(place, ir.Buffer), "GPU schedules use no cursors"
         variable, fixed = ir.split_constant(offset)
-        start = self.bases.get(place) or self.word(0)
+        start = self.word(0) if isinstance(place, gpu.WorkgroupMemory) else self.bases[place]
         if variable is not None:
             start = start + self.single(variable)
         return memory.Address(self.builder, place, start, fixed, stated)

@@ -15,7 +15,7 @@ from aot.kernels.shaders.scalars import join_words, split_words, zero_extended
 
 
 def narrow_buffers(body: Iterable[ir.Statement], storage: frozenset[str]) -> set[str]:
-    """The written buffers that are accessed only by single bytes, or halfwords, that GPU has."""
+    """The written bindings whose accesses are all bytes or all halfwords, if the GPU has those."""
     sizes: dict[str, set[int]] = {}
     for node in walk(body):
         if isinstance(node, ir.Load | ir.Store):
@@ -24,7 +24,7 @@ def narrow_buffers(body: Iterable[ir.Statement], storage: frozenset[str]) -> set
                 f"b{type_.element.bits}" in storage and type_.lanes * type_.element.bits < 32
             )
             sizes.setdefault(node.place.name, set()).add(type_.element.bits * is_native)
-            if isinstance(node.place, ir.Buffer) and not node.place.is_written:
+            if type(node.place) is not ir.Buffer or not node.place.is_written:
                 sizes[node.place.name].add(0)
         elif isinstance(node, gpu.StoreBits):
             sizes.setdefault(node.place.name, set()).add(0)

@@ -150,7 +150,7 @@ def _cast(kind: Kind, x: Pieces) -> Pieces:
 
 
 def _to_float(x: Pieces) -> Term:
-    """The highest 32 bits that count, with the last set if any lower is, round as the whole does."""
+    """The top 32 bits that count, with the last set if any lower is, round as the whole does."""
     spare = x[1].apply(Kind.CTLZ)
     low, high = _shift(Kind.SHLI, x, spare)
     scale = ((127 + 32 - spare) << 23).from_bits()

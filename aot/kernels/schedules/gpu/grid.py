@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
 from aot.dialects.scalar_kinds import Kind
@@ -11,12 +12,17 @@ from aot.ir.affine import Affine
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
 from aot.kernels.evaluator import Evaluator, Point
+from aot.kernels.nest import Nest
 from aot.kernels.schedules.plan import Job
 from aot.targets.gpu import Gpu
 
 INVOCATION = gpu.position(gpu.Id.INVOCATION)
+IS_FIRST = ir.apply(Kind.CMPI_EQ, INVOCATION, 0)
 _FEWEST_PROCESSORS = 2  # for a description that does not say
 _USUAL_INVOCATIONS = 64
+_USUAL_SIZE = 256  # for a dynamic dimension
+# What moving a word costs, and each access besides, relative to one arithmetic instruction.
+WORD_CYCLES, ACCESS_CYCLES = 8, 4
 
 
 def gpu_of(job: Job) -> Gpu:
@@ -40,7 +46,20 @@ def workgroup_size(device: Gpu, tasks: int) -> int:
     subgroup = max(device.subgroup_size_choices)
     share = tasks * subgroup // concurrent_invocations(device)
     size = max(subgroup, min(_USUAL_INVOCATIONS, 1 << max(0, share.bit_length() - 1)))
-    return min(size, most_invocations(device), 1 << max(0, tasks - 1).bit_length())
+    return min(size, most_invocations(device), power_of_two_above(tasks))
+
+
+def power_of_two_above(number: int) -> int:
+    """Or equal to it."""
+    return 1 << max(0, number - 1).bit_length()
+
+
+def estimate(extent: Affine) -> int:
+    return max(0, int(extent.evaluate((), defaultdict(lambda: _USUAL_SIZE))))  # type: ignore[arg-type]
+
+
+def extents(nest: Nest, loops: Iterable[int]) -> dict[int, Affine]:
+    return {loop: nest.extents[loop] for loop in loops}
 
 
 def product(counts: Mapping[int, Affine]) -> Affine:
@@ -63,12 +82,28 @@ def unravel(
 @contextmanager
 def own_task(kernel: Evaluator, counts: Mapping[int, Affine], invocations: int) -> Iterator[Point]:
     """Gives each invocation of the dispatch one place in the loops. Any others do nothing."""
-    builder, total = kernel.builder, product(counts)
-    number = builder.let(INVOCATION + kernel.first * invocations)
-    is_exact = is_multiple(total, invocations)
-    inside = ir.apply(Kind.CMPI_ULT, number, kernel.affine(total))
-    with nullcontext() if is_exact else builder.when(inside):
+    with _own_step(kernel, kernel.first * invocations, product(counts), invocations) as number:
         yield unravel(kernel, number, counts, Point())
+
+
+@contextmanager
+def shared_steps(kernel: Evaluator, count: Affine, invocations: int) -> Iterator[ir.Expr]:
+    """A loop whose steps are dealt out to the invocations of a workgroup."""
+    with (
+        kernel.builder.loop(kernel.affine(count), step=invocations) as first,
+        _own_step(kernel, first, count, invocations) as number,
+    ):
+        yield number
+
+
+@contextmanager
+def _own_step(
+    kernel: Evaluator, first: ir.Index, count: Affine, invocations: int
+) -> Iterator[ir.Expr]:
+    number = kernel.builder.let(INVOCATION + first)
+    inside = ir.apply(Kind.CMPI_ULT, number, kernel.affine(count))
+    with nullcontext() if is_multiple(count, invocations) else kernel.builder.when(inside):
+        yield number
 
 
 def is_multiple(extent: Affine, size: int) -> bool:

@@ -1,26 +1,32 @@
-"""Picks a dispatch's GPU schedule. They all need the same memory, so the fastest is taken."""
+"""Picks a dispatch's GPU schedule. None needs scratch memory, so the fastest is taken."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from aot.dialects.stream import Schedule
-from aot.kernels.schedules.gpu import ordered, tiled
+from aot.kernels.schedules.gpu import blocked, ordered, reduction, tiled
 from aot.kernels.schedules.plan import Job, Plan
 
 PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
-    tiled.KIND: tiled.TiledPlan,
+    blocked.KIND: blocked.BlockedPlan,
     ordered.KIND: ordered.OrderedPlan,
+    reduction.KIND: reduction.ReductionPlan,
+    tiled.KIND: tiled.TiledPlan,
 }
 
 
 def fastest(job: Job) -> Schedule:
-    offers = [*tiled.offer(job), *ordered.offer(job)]
-    return min(offers, key=lambda each: each.cycles)
+    """Blocks are offered only where they pay."""
+    return next(blocked.offer(job), None) or min(
+        (*tiled.offer(job), *reduction.offer(job), *ordered.offer(job)),
+        key=lambda each: each.cycles,
+    )
 
 
 def plainest(job: Job) -> Schedule:
-    return next(iter([*tiled.offer(job, is_plain=True), *ordered.offer(job)]))
+    (schedule,) = (*tiled.offer(job, is_plain=True), *ordered.offer(job))
+    return schedule
 
 
 def runs_each_op(schedule: Schedule) -> bool:

@@ -28,8 +28,7 @@ _SIDES = (1, 2, 3, 4, 5, 6, 8)
 _MOST_TOTALS = 64
 _MOST_INSTRUCTIONS = 700  # in the reduction's loop, and in the epilogue
 _MOST_SPELLED_STEPS = 5
-# Relative to one arithmetic instruction.
-_WORD_CYCLES, _ACCESS_CYCLES, _ATOMIC_CYCLES = 8, 4, 60
+_ATOMIC_CYCLES = 60
 
 Totals = list[list[tuple[ir.Var, ...]]]
 
@@ -70,7 +69,9 @@ def _sizes(nest: Nest, parameters: Mapping[str, int]) -> dict[int, int]:
 
 
 def _task_count(nest: Nest, sizes: Mapping[int, int]) -> int:
-    return math.prod(-(-nest.iterations([n], 256) // sizes.get(n, 1)) for n in nest.parallel_loops)
+    return math.prod(
+        -(-grid.estimate(nest.extents[n]) // sizes.get(n, 1)) for n in nest.parallel_loops
+    )
 
 
 def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float:
@@ -87,9 +88,9 @@ def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float
         lanes = max(runs, default=1)
         words, rest = divmod(lanes * storage_bits(access.element), 32)
         if rest:
-            return count * (_ATOMIC_CYCLES if is_store else _WORD_CYCLES + _ACCESS_CYCLES)
+            return count * (_ATOMIC_CYCLES if is_store else grid.WORD_CYCLES + grid.ACCESS_CYCLES)
         accesses = words // math.gcd(words, 4)
-        return count / lanes * (words * _WORD_CYCLES + accesses * _ACCESS_CYCLES)
+        return count / lanes * (words * grid.WORD_CYCLES + accesses * grid.ACCESS_CYCLES)
 
     stages = [stage for stage in nest.stages if stage is not nest.update]
     ends = points * sum(bodies.instruction_estimate(stage.generic) for stage in stages)
@@ -104,7 +105,8 @@ def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float
     ends += sum(map(access_cycles, accesses_of([*nest.initial, nest.finish])))
     step += 4 + sum(map(access_cycles, accesses_of([nest.update])))
     rounds = -(-_task_count(nest, sizes) // grid.concurrent_invocations(grid.gpu_of(job)))
-    return rounds * (ends + step * nest.iterations(nest.reduction_loops, 256) / depth)
+    steps = grid.estimate(grid.product(grid.extents(nest, nest.reduction_loops)))
+    return rounds * (ends + step * steps / depth)
 
 
 def _shapes(nest: Nest) -> Iterator[dict[str, int]]:
