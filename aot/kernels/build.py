@@ -19,7 +19,10 @@ from aot.kernels.schedules import (
     depthwise_lanes,
     depthwise_planes,
     general,
+    open_contraction,
     sequential,
+    winograd,
+    winograd_layout,
 )
 from aot.kernels.schedules.plan import Constants, Job, Plan, pareto_front
 from aot.kernels.views import Views
@@ -30,15 +33,19 @@ _PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
     depthwise_lanes.KIND: depthwise_lanes.DepthwiseLanesPlan,
     depthwise_planes.KIND: depthwise_planes.DepthwisePlanesPlan,
     general.KIND: general.GeneralPlan,
+    open_contraction.KIND: open_contraction.OpenContractionPlan,
     sequential.KIND: sequential.SequentialPlan,
+    winograd_layout.KIND: winograd.WinogradPlan,
 }
 
 
-def offer_schedules(job: Job, constants: Constants) -> list[Schedule]:
+def offer_schedules(job: Job, constants: Constants, with_winograd: bool = True) -> list[Schedule]:
     """The candidates worth choosing from, fastest first."""
     offers = [*job.remembered(general.KIND, lambda: general.offer(job)), *sequential.offer(job)]
     windows = [*depthwise_lanes.offer(job, constants)] or [*depthwise_planes.offer(job, constants)]
     offers += windows or contraction_search.offer(job, constants)
+    offers += open_contraction.offer(job)
+    offers += winograd_layout.offer(job, constants) if with_winograd else ()
     return pareto_front(offers, lambda each: (each.cycles, each.code_bytes, each.working_bytes))
 
 

@@ -81,6 +81,11 @@ class LoopBuilder:
         if has_few and all(total.type == ValueType(I32) for total in totals):
             self.statements.append(ir.Hold((*cursors, *totals)))
 
+    def free_vector_registers(self) -> None:
+        """Before a tile that needs them all, or LLVM keeps constants there and spills totals."""
+        if self.target.vector_bytes and not self.target.is_microcontroller:
+            self.statements.append(ir.Hold(()))
+
     def load(self, type_: ValueType, place: Place, offset: Index, alignment: int = 0) -> Expr:
         """Read at a byte offset. The alignment is by default that of one element."""
         alignment = alignment or type_.element.bits // 8
@@ -89,6 +94,9 @@ class LoopBuilder:
     def store(self, value: Expr, place: Place, offset: Index, alignment: int = 0) -> None:
         alignment = alignment or value.type.element.bits // 8
         self.statements.append(ir.Store(place, as_index(offset), value, alignment))
+
+    def prefetch(self, place: Place, offset: Index = 0) -> None:
+        self.statements.append(ir.Prefetch(place, as_index(offset)))
 
     @contextmanager
     def nested(self) -> Iterator[list[ir.Statement]]:

@@ -120,6 +120,7 @@ class Dot(Expr):
     left: Expr
     right: Expr
     field_bits: int
+    is_left_unsigned: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,12 +269,23 @@ class If:
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """A hint: each of `held` should be in the same register here as at every other `Hold`."""
+    """A hint: each of `held` should be in the same register here as at every other `Hold`.
+
+    With nothing held, no value should be in a vector register here.
+    """
 
     held: tuple[Var | Cursor, ...]
 
 
-_Access = Store | AtomicAdd | RecordAccess
+@dataclass(frozen=True, slots=True)
+class Prefetch:
+    """A hint: these bytes will be used soon. They may lie outside the buffer."""
+
+    place: Place
+    offset: Expr
+
+
+_Access = Store | AtomicAdd | RecordAccess | Prefetch
 Statement = _Access | Define | Assign | DefineCursor | Advance | Hold | For | While | If
 
 

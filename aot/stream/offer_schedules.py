@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from aot.dialects import stream
 from aot.dialects.builtin import Module
 from aot.dialects.device import kernel_target_of
@@ -24,14 +26,24 @@ def constant_arguments(
     }
 
 
+def _in_any_order(schedule: stream.Schedule) -> stream.Schedule:
+    """Without the overwrites that hold only while the workgroups run in order."""
+    kept = tuple(each for each in schedule.overwrites if each.lead_bytes is None)
+    return replace(schedule, overwrites=kept)
+
+
 def offer_schedules(module: Module, options: Options) -> None:
     target = kernel_target_of(module)
     executables, constants = module.symbols(stream.Executable), module.symbols(stream.Constant)
     jobs = {name: build.job_of(executable, target) for name, executable in executables.items()}
+    # Winograd's weights and scratch memory are several times a direct convolution's.
+    with_winograd = options.winograd and options.optimize == "speed"
     for dispatch in module.find(stream.Dispatch):
         name = dispatch.entry.root
         known = constant_arguments(dispatch, executables[name], constants)
         if options.instrument and any(map(has_probe_attribute, executables[name].walk())):
             dispatch.schedules = (build.probed_schedule(jobs[name]),)
         else:
-            dispatch.schedules = tuple(build.offer_schedules(jobs[name], known))
+            dispatch.schedules = tuple(build.offer_schedules(jobs[name], known, with_winograd))
+        if options.parallel:
+            dispatch.schedules = tuple(map(_in_any_order, dispatch.schedules))

@@ -117,7 +117,9 @@ class _Translator:
             case ir.While():
                 self.block(depth, each.header + each.body)
             case _:
-                assert isinstance(each, ir.Define | ir.Assign | ir.Advance | ir.Hold), each
+                assert isinstance(
+                    each, ir.Define | ir.Assign | ir.Advance | ir.Hold | ir.Prefetch
+                ), each
 
 
 def address_function(kernel):

@@ -64,6 +64,12 @@ _TFLITE = {
     "conv_with_a_residual": ((1, 5, 3, 4), "int8", _residual),
     "conv_int16": ((1, 4, 5, 3), "int16", lambda g, x: g.conv(x, 5, (3, 3))),
     "conv_float": ((1, 5, 4, 3), "float32", lambda g, x: g.conv(x, 11, (2, 3))),
+    "conv_winograd": ((1, 9, 7, 19), "int8", lambda g, x: g.conv(x, 21, (3, 3), activation="RELU")),
+    "conv_winograd_float": (
+        (2, 8, 13, 17),
+        "float32",
+        lambda g, x: g.conv(x, 33, (3, 3), padding="VALID"),
+    ),
     "dense": ((3, 37), "int8", lambda g, x: g.dense(x, 9)),
     "dense_one_row": ((1, 144), "int8", lambda g, x: g.dense(x, 3)),
     "depthwise_padded": ((1, 6, 7, 9), "int8", lambda g, x: g.depthwise(x, activation="RELU")),

@@ -8,7 +8,7 @@ from aot.backends.llvm.instructions import Instructions, Operand, constant
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import I8, I16, I32, I64, IntegerType
 from aot.kernels.loop_ir import ValueType
-from aot.targets.description import DotProduct
+from aot.targets.description import DotProduct, Target
 
 
 def _table(text: str) -> dict[Kind, str]:
@@ -27,6 +27,7 @@ _RESIZES = _table("EXTSI:sext EXTUI:zext TRUNCI:trunc INDEX_CAST:sext INDEX_CAST
 _INTRINSICS = _table("MAXSI:smax MAXUI:umax MINSI:smin MINUI:umin CTPOP:ctpop ABSF:fabs SQRT:sqrt")
 _INTRINSICS_WITH_POISON_FLAG = _table("ABSI:abs CTLZ:ctlz CTTZ:cttz")
 
+_VNNI = {8: "vpdpbusd", 16: "vpdpwssd"}
 _PMADDWD = {4: "x86.sse2.pmadd.wd", 8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmaddw.d.512"}
 
 
@@ -87,12 +88,20 @@ def _mul_high_by_halves(
     return op("add", op("add", op("mul", a, c), op("ashr", carried, 16)), op("ashr", middle, 16))
 
 
-def dot(code: Instructions, total: Operand, left: Operand, right: Operand, bits: int) -> Operand:
+def dot(
+    code: Instructions, operands: Sequence[Operand], bits: int, is_left_unsigned: bool
+) -> Operand:
+    total, left, right = operands
     lanes, type_ = left.type.lanes, total.type
     is_native_width = 4 * lanes <= code.target.vector_bytes
-    match code.target.dot_product, bits, lanes:
+    product = code.target.dot_product
+    has_signs = is_left_unsigned == (product is DotProduct.MIXED_QUADS_8 and bits == 8)
+    match product if has_signs else DotProduct.NONE, bits, lanes:
         case DotProduct.DUAL_16, 16, 1:
             return code.call(type_, "llvm.arm.smlad", left, right, total)
+        case DotProduct.MIXED_QUADS_8, 8 | 16, 4 | 8 | 16 if is_native_width:
+            fields = (code.reinterpret(side, IntegerType(bits)) for side in (left, right))
+            return code.call(type_, f"llvm.x86.avx512.{_VNNI[bits]}.{32 * lanes}", total, *fields)
         case DotProduct.PAIRS_16, 16, 4 | 8 | 16 if is_native_width:
             halves = (code.reinterpret(side, I16) for side in (left, right))
             return code.binary("add", total, code.call(type_, f"llvm.{_PMADDWD[lanes]}", *halves))
@@ -103,7 +112,8 @@ def dot(code: Instructions, total: Operand, left: Operand, right: Operand, bits:
             fields = (code.reinterpret(side, I8) for side in (left, right))
             signed_sum = ["i32 0"] * 3
             return code.call(type_, "llvm.arm.mve.vmldava.v16i8", *signed_sum, total, *fields)
-    fields = (code.resize(code.reinterpret(side, IntegerType(bits)), I32) for side in (left, right))
+    sides = ((left, "zext" if is_left_unsigned else "sext"), (right, "sext"))
+    fields = (code.resize(code.reinterpret(side, IntegerType(bits)), I32, by) for side, by in sides)
     products = code.binary("mul", *fields)
     depth = products.type.lanes // type_.lanes
     for field in range(depth):
@@ -132,3 +142,9 @@ def unextended(code: Instructions, loaded: Operand) -> Operand:
 def empty_assembly(type_: str, value: str, register: str = "r") -> str:
     """An empty template is the only inline assembly that llvmlite takes for a foreign CPU."""
     return f'call {type_} asm sideeffect "", "={register},0"({type_} {value})'
+
+
+def clobber_vectors(target: Target) -> str:
+    prefix = "xmm" if target.architecture == "x86-64" else "q"
+    registers = ",".join(f"~{{{prefix}{n}}}" for n in range(target.vector_registers))
+    return f'call void asm sideeffect "", "{registers}"()'

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from aot.backends.llvm import primitives
 from aot.backends.llvm.instructions import Instructions, Operand, constant, type_text
-from aot.ir.types import I1
+from aot.ir.types import F32, I1
 from aot.kernels import loop_ir as ir
 from aot.targets.description import Target
 
@@ -121,6 +121,11 @@ class _KernelPrinter:
                     f"store ptr {self.cursor_value(cursor, ir.as_index(0))}, ptr %{cursor.name}"
                 )
                 self.line(f"store ptr {self.cursor_value(cursor, offset)}, ptr %{cursor.name}")
+            case ir.Prefetch(place, offset):
+                address = self.address(place, offset)
+                self.line(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
+            case ir.Hold(()):
+                self.line(primitives.clobber_vectors(self.code.target))
             case ir.Hold(held):
                 self.hold(held)
             case ir.For():
@@ -215,7 +220,8 @@ class _KernelPrinter:
             case ir.Load(_, place, offset, alignment):
                 pointer = self.address(place, offset)
                 # Otherwise LLVM hoists a register tile's loads in fours, and spills its totals.
-                in_order = code.target.is_microcontroller and isinstance(place, ir.Cursor)
+                can_spill = code.target.is_microcontroller or type_.element == F32
+                in_order = can_spill and isinstance(place, ir.Cursor)
                 load = "load volatile" if in_order else "load"
                 value = code.emit(
                     type_, f"{load} {type_text(type_)}, ptr {pointer}, align {alignment}"
@@ -226,10 +232,8 @@ class _KernelPrinter:
                 return code.emit(type_, f"ptrtoint ptr {pointer} to {type_text(type_)}")
             case ir.MultiplyAdd(_, left, right, addend):
                 return code.intrinsic("fmuladd", *self.exprs(left, right, addend))
-            case ir.Dot(_, total, left, right, bits):
-                return primitives.dot(
-                    code, self.expr(total), self.expr(left), self.expr(right), bits
-                )
+            case ir.Dot(_, total, left, right, bits, is_left_unsigned):
+                return primitives.dot(code, self.exprs(total, left, right), bits, is_left_unsigned)
             case ir.WidenBytes(_, word, first):
                 return primitives.widen_bytes(code, self.expr(word), first)
             case ir.Shuffle(_, sources, picks):

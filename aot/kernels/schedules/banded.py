@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from aot.dialects.scalar_kinds import Kind
 from aot.dialects.stream import Overwrite
+from aot.ir.affine import Affine
 from aot.ir.attributes import Array
 from aot.ir.types import storage_bits
 from aot.kernels import loop_ir as ir
 from aot.kernels.evaluator import Evaluator, Point
 from aot.kernels.nest import Nest
 from aot.kernels.schedules.plan import Job
-from aot.kernels.schedules.window import WindowAxis, step_of
+from aot.kernels.schedules.window import NO_LOOP, WindowAxis, step_of
 from aot.kernels.views import Access
 
 
@@ -27,49 +29,74 @@ def band_heights(rows: int, tile_rows: int) -> list[int]:
     return sorted(heights | {rows})
 
 
+class Share(NamedTuple):
+    """What a kernel does of one band. `parts` is the first part, and the one past the last."""
+
+    origin: Point  # the outer loops' counters
+    first_row: ir.Expr
+    height: ir.Index
+    parts: tuple[ir.Index, ir.Index]
+
+
 @dataclass(frozen=True)
 class Bands:
+    """Each band is `parts` workgroups, which share its set-up when they run in one range."""
+
     nest: Nest
     outer_loops: Sequence[int]
     rows: WindowAxis
     height: int
+    parts: int = 1
 
     @property
-    def per_image(self) -> int:
-        return -(-self.rows.outputs // self.height)
+    def _row_count(self) -> Affine:
+        is_dynamic = self.rows.loop != NO_LOOP and self.nest.extent(self.rows.loop) is None
+        return self.nest.extents[self.rows.loop] if is_dynamic else Affine.of(self.rows.outputs)
 
     @property
-    def count(self) -> int:
-        return self.nest.iterations(self.outer_loops) * self.per_image
+    def count(self) -> Affine:
+        count = self._row_count.ceildiv(self.height) * self.parts
+        for loop in self.outer_loops:
+            count = count * self.nest.extents[loop]
+        return count
 
     def heights(self) -> list[tuple[int, int]]:
-        """Each height that occurs, with the number of workgroups that have it."""
+        """Each height that occurs, with the number of bands that have it."""
         whole, rest = divmod(self.rows.outputs, self.height)
         images = self.nest.iterations(self.outer_loops)
         return [(size, n * images) for size, n in ((self.height, whole), (rest, 1)) if size and n]
 
-    def each(self, kernel: Evaluator) -> Iterator[tuple[Point, ir.Expr, int]]:
-        """Opens the workgroup loop. Yields the outer loops' point, the first row and the height."""
-        builder = kernel.builder
-        with builder.loop(kernel.end, kernel.first, hint="workgroup") as workgroup:
-            point, band = Point(), workgroup
+    def each(self, kernel: Evaluator) -> Iterator[Share]:
+        """Opens the loop over the bands that the kernel's workgroups are part of."""
+        builder, first, end = kernel.builder, kernel.first, kernel.end
+        row_count = builder.let(kernel.affine(self._row_count))
+        per_image = builder.let(kernel.affine(self._row_count.ceildiv(self.height)))
+        stop = (end + (self.parts - 1)) // self.parts
+        with builder.loop(stop, first // self.parts, hint="workgroup") as number:
+            point, band = Point(), number
             if self.outer_loops:
-                rest, band = builder.let(workgroup // self.per_image), workgroup % self.per_image
-                for loop in reversed(self.outer_loops):
-                    extent = self.nest.iterations([loop])
-                    is_outermost = loop == self.outer_loops[0]
-                    point = point.moved(loop, rest if is_outermost else builder.let(rest % extent))
-                    rest = builder.let(rest // extent)
+                image, band = builder.let(number // per_image), number % per_image
+                point = kernel.unravelled(image, self.nest, self.outer_loops)
+            parts: tuple[ir.Index, ir.Index] = (0, 1)
+            if self.parts > 1:
+                before = builder.let(number * self.parts)
+                parts = (
+                    builder.maximum(ir.as_index(first) - before, 0),
+                    builder.minimum(ir.as_index(end) - before, self.parts),
+                )
             first_row = builder.let(band * self.height, "top")
             last_height = self.rows.outputs % self.height
-            if not last_height:
-                yield point, first_row, self.height
-                return
-            last_row = self.rows.outputs - last_height
-            with builder.when(ir.apply(Kind.CMPI_SLT, first_row, last_row)):
-                yield point, first_row, self.height
-            with builder.otherwise():
-                yield point, ir.as_index(last_row), last_height
+            if self._row_count.terms:
+                height = builder.minimum(row_count - first_row, self.height)
+                yield Share(point, first_row, height, parts)
+            elif not last_height:
+                yield Share(point, first_row, self.height, parts)
+            else:
+                last_row = self.rows.outputs - last_height
+                with builder.when(ir.apply(Kind.CMPI_SLT, first_row, last_row)):
+                    yield Share(point, first_row, self.height, parts)
+                with builder.otherwise():
+                    yield Share(point, ir.as_index(last_row), last_height, parts)
 
     def overwrites(self, job: Job, source: Access, is_staged: bool) -> tuple[Overwrite, ...]:
         """How far below its input the output must start, so as to cover only rows that are done.
@@ -79,6 +106,8 @@ class Bands:
         output, *others = self.nest.outputs
         is_own_result = output.tensor in job.views.executable.returned and output.is_static
         if not job.target.is_microcontroller or others or not is_own_result:
+            return ()
+        if not self.nest.is_static or not source.is_static:
             return ()
         if self.rows.step < 0 or not job.is_only_use(source) or storage_bits(output.element) < 8:
             return ()

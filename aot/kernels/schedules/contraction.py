@@ -10,6 +10,7 @@ from aot.ir.types import FloatType
 from aot.kernels import loop_ir as ir
 from aot.kernels.evaluator import Evaluator, Point
 from aot.kernels.schedules.contraction_layout import ContractionLayout
+from aot.kernels.schedules.lookahead import Lookahead, fetch_results
 from aot.kernels.schedules.multipliers import AcrossDot, Totals
 from aot.kernels.schedules.staging import Run, factor_value
 
@@ -28,47 +29,74 @@ class ContractionPlan(ContractionLayout):
     def emit(self, kernel: Evaluator) -> None:
         if self.tiling.is_staged:
             self.band.pad_sides(kernel, self.tiling.band_rows)
-        for origin, first_row, height in self.bands.each(kernel):
+        for origin, first_row, height, parts in self.bands.each(kernel):
             if self.tiling.is_staged:
                 self.band.stage(kernel, origin, first_row, height)
             corner = origin.moved(self.shape.rows.loop, first_row)
-            if self.job.target.is_microcontroller and self.has_packed_weights:
+            holds_tiles = self.job.target.is_microcontroller or self.tiling.holds_tiles
+            if holds_tiles and self.has_packed_weights:
                 self._blocks_within_tiles(kernel, corner, height)
             else:
-                self._tiles_within_blocks(kernel, corner, height)
+                self._tiles_within_blocks(kernel, corner, height, parts)
 
-    def _blocks_within_tiles(self, kernel: Evaluator, corner: Point, height: int) -> None:
-        """With no cache to please, one cursor can run through all the weights."""
+    def _blocks_within_tiles(self, kernel: Evaluator, corner: Point, height: ir.Index) -> None:
+        """One cursor runs through all the weights, and the output is written in order."""
         builder, loop = kernel.builder, self.shape.channel_loop
         for pixels in self._tiles(kernel, corner, height):
             block = builder.cursor(kernel.weights, self._group_offset(corner), "block")
             first = kernel.anchored(pixels.first, self.nest.final_accesses)
+            lookahead = self._next_tile(kernel, pixels) if self.tiling.prefetches else None
             for channel, channels in builder.tiles(
                 self.shape.channels, self.block_channels, "channel"
             ):
-                tile = _Tile(self, kernel, pixels, channels, block)
+                tile = _Tile(self, kernel, pixels, channels, block, lookahead)
+                tile.fetch_results(pixels.first.moved(loop, channel))
                 totals = tile.accumulate()
                 tile.finish(totals, kernel.shifted(first, loop, channel))
                 builder.advance(block, self.block_bytes(channels) - tile.consumed)
 
-    def _tiles_within_blocks(self, kernel: Evaluator, corner: Point, height: int) -> None:
+    def _tiles_within_blocks(
+        self, kernel: Evaluator, corner: Point, height: ir.Index, parts: tuple[ir.Index, ir.Index]
+    ) -> None:
         """A block of weights stays in the cache, or is packed once, for the whole band."""
-        builder = kernel.builder
+        builder, size = kernel.builder, self.block_channels
         buffer = (
             kernel.weights if self.packed_accesses else kernel.buffers[self.nest.outputs[0].tensor]
         )
-        block = builder.cursor(buffer, self._group_offset(corner), "block")
-        for channel, channels in builder.tiles(self.shape.channels, self.block_channels, "channel"):
-            start = corner.moved(self.shape.channel_loop, channel)
+        offset = self._group_offset(corner) + parts[0] * self.block_bytes(size)
+        block = builder.cursor(buffer, offset, "block")
+        span = (parts[0] * size, parts[1] * size) if self.bands.parts > 1 else None
+        for channel, channels in builder.tiles(self.shape.channels, size, "channel", span):
+            start, lookahead = corner.moved(self.shape.channel_loop, channel), None
             if not self.has_packed_weights:
                 self._pack_block(kernel, start, channels)
+            elif self.tiling.prefetches:
+                lookahead = self._next_block(kernel, block, channels, height)
             for pixels in self._tiles(kernel, start, height):
-                tile = _Tile(self, kernel, pixels, channels, builder.cursor(block, hint="block"))
+                own = builder.cursor(block, hint="block")
+                tile = _Tile(self, kernel, pixels, channels, own, lookahead)
+                tile.fetch_results(pixels.first)
                 totals = tile.accumulate()
                 tile.finish(totals, kernel.anchored(pixels.first, self.nest.final_accesses))
             builder.advance(block, self.block_bytes(channels))
 
-    def _tiles(self, kernel: Evaluator, corner: Point, height: int) -> Iterator[_Pixels]:
+    def _next_tile(self, kernel: Evaluator, pixels: _Pixels) -> Lookahead:
+        """For a matrix that is read in place, whose rows follow each other."""
+        size = len(pixels.offsets) * self.shape.rows.step * self.multiplier.field.bits // 8
+        blocks = -(-self.shape.channels // self.block_channels)
+        following = kernel.builder.cursor(pixels.activations, size, "ahead")
+        return Lookahead(following, size / (blocks * self.run_count * self.run_steps))
+
+    def _next_block(
+        self, kernel: Evaluator, block: ir.Cursor, channels: int, height: ir.Index
+    ) -> Lookahead:
+        tiling, size = self.tiling, self.block_bytes(channels)
+        rows = height if isinstance(height, int) else tiling.band_rows
+        tiles = -(-rows // tiling.tile_rows) * -(-self.shape.columns.outputs // tiling.tile_columns)
+        following = kernel.builder.cursor(block, size, "ahead")
+        return Lookahead(following, size / (tiles * self.run_count * self.run_steps))
+
+    def _tiles(self, kernel: Evaluator, corner: Point, height: ir.Index) -> Iterator[_Pixels]:
         builder, tiling, axes = kernel.builder, self.tiling, (self.shape.rows, self.shape.columns)
         size, access = self.multiplier.field.bits // 8, self.shape.activations.access
         down, across = (
@@ -122,15 +150,22 @@ class _Tile:
         pixels: _Pixels,
         channels: int,
         block: ir.Cursor,
+        lookahead: Lookahead | None = None,
     ) -> None:
         self.plan, self.kernel, self.builder = plan, kernel, kernel.builder
         self.pixels, self.channels, self.block = pixels, channels, block
         self.multiplier = plan.multiplier
         self.consumed = 0
+        self.lookahead = lookahead
 
     def _points(self, first: Point) -> list[Point]:
         rows, columns = self.plan.shape.rows.loop, self.plan.shape.columns.loop
         return [first.moved(rows, y).moved(columns, x) for y, x in self.pixels.positions]
+
+    def fetch_results(self, first: Point) -> None:
+        if self.plan.tiling.prefetches_results:
+            points = self._points(first.spanning(self.plan.shape.channel_loop, self.channels))
+            fetch_results(self.kernel, self.plan.nest.final_accesses, points)
 
     def _bias(self, register: int) -> ir.Expr:
         type_ = ir.ValueType(self.multiplier.total, self.multiplier.lanes)
@@ -145,6 +180,7 @@ class _Tile:
         plan, builder, multiplier = self.plan, self.builder, self.multiplier
         registers = range(plan.registers(self.channels))
         zero = ir.Const(ir.ValueType(multiplier.total, multiplier.lanes), 0)
+        builder.free_vector_registers()
         starts = [self._bias(n) if plan.tiling.starts_from_bias else zero for n in registers]
         totals = [
             [builder.variable(start, "total") for start in starts] for _ in self.pixels.offsets
@@ -154,7 +190,7 @@ class _Tile:
         else:
             self._reduce(totals, builder.cursor(self.kernel.scratch, plan.band_bytes, "weights"), 0)
         results = [multiplier.unpack_totals(builder, pixel) for pixel in totals]
-        if plan.constants.bias and not plan.tiling.starts_from_bias:
+        if plan.has_bias and not plan.tiling.starts_from_bias:
             for register in registers:
                 addend = self._bias(register)
                 for pixel in results:
@@ -177,6 +213,8 @@ class _Tile:
         def straight(offsets: Sequence[int]) -> int:
             """Returns how far past the weights' cursor the steps have got."""
             at = skipped
+            if self.lookahead:
+                self.lookahead.fetch(builder, len(offsets))
             for offset in offsets:
                 if at + step_bytes > multiplier.reach_bytes:
                     builder.advance(weights, at)

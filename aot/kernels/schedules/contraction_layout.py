@@ -28,6 +28,7 @@ from aot.kernels.schedules.multipliers import Multiplier, choose_multiplier
 from aot.kernels.schedules.packing import ChannelConstants
 from aot.kernels.schedules.plan import Constants, Job
 from aot.kernels.schedules.staging import Band, Run, Stager
+from aot.kernels.schedules.window import Operand
 from aot.kernels.views import Access
 from aot.targets.description import round_up
 
@@ -48,13 +49,18 @@ class Tiling:
     tile_columns: int = 1
     tile_registers: int = 1  # of channels, for each pixel
     unroll: int = 1
+    # On hosts, which have caches and threads:
+    holds_tiles: int = 0  # each tile meets every block of channels before the next tile starts
+    shares_blocks: int = 0  # each block of a band is a workgroup
+    prefetches: int = 0  # the next block, or with `holds_tiles` the next tile, is fetched early
+    prefetches_results: int = 0  # a tile's results are fetched as it starts
 
 
 class ContractionLayout:
     """Where a tiling puts the activations and the weights."""
 
     def __init__(self, job: Job, schedule: Schedule) -> None:
-        operands = job.operands
+        operands = job.factors
         assert job.nest is not None
         assert operands is not None
         self.job, self.nest, self.tiling = job, job.nest, Tiling(**schedule.parameters)
@@ -94,6 +100,13 @@ class ContractionLayout:
 
     # Layout of the activations
 
+    @property
+    def staged_operand(self) -> Operand:
+        """The activations as the multiplier takes them. The bias makes up for any offset."""
+        operand = self.shape.activations
+        zero_point = operand.factor.zero_point + (self.multiplier.least or 0)
+        return replace(operand, factor=replace(operand.factor, zero_point=zero_point))
+
     @cached_property
     def band(self) -> Band:
         shape, target = self.shape, self.job.target
@@ -101,12 +114,14 @@ class ContractionLayout:
             target, shape.activations.factor, shape.depth_steps
         )
         unroll = 8 if self.tiling.unroll > 2 else 2
-        stager = Stager(target, shape.activations, self.multiplier.field, by_words, unroll)
+        stager = Stager(target, self.staged_operand, self.multiplier.field, by_words, unroll)
         return Band(stager, shape.rows, shape.columns, shape.depth_steps)
 
     @property
     def bands(self) -> Bands:
-        return Bands(self.nest, self.shape.outer_loops, self.shape.rows, self.tiling.band_rows)
+        shape, tiling = self.shape, self.tiling
+        parts = -(-shape.channels // self.block_channels) if tiling.shares_blocks else 1
+        return Bands(self.nest, shape.outer_loops, shape.rows, tiling.band_rows, parts)
 
     @cached_property
     def position_steps(self) -> tuple[int, int]:
@@ -153,9 +168,13 @@ class ContractionLayout:
         size = lanes if lanes == 1 or self.job.target.is_microcontroller else 2 * lanes
         return [range(first, min(first + size, channels)) for first in range(0, channels, size)]
 
+    @property
+    def has_bias(self) -> bool:
+        return bool(self.constants.bias or self.multiplier.least)
+
     def bias_bytes(self, channels: int) -> int:
         size = self.registers(channels) * self.multiplier.lanes * self.multiplier.total.bits // 8
-        return round_up(size, self.alignment) if self.constants.bias else 0
+        return round_up(size, self.alignment) if self.has_bias else 0
 
     def weight_bytes(self, channels: int) -> int:
         steps = self.run_count * self.run_steps
@@ -185,7 +204,7 @@ class ContractionLayout:
 
     @property
     def workgroups(self) -> Affine:
-        return Affine.of(self.bands.count)
+        return self.bands.count
 
     def pack(self, constants: Constants) -> bytes:
         shape, multiplier = self.shape, self.multiplier
@@ -195,12 +214,16 @@ class ContractionLayout:
             for each in self.constants.accesses
         }
         weights = self._stepped_weights(constants) if self.has_packed_weights else None
+        biases = values[self.constants.bias] if self.constants.bias else None
+        if multiplier.least and weights is not None:
+            offsets = multiplier.least * weights.sum(axis=(2, 3))
+            biases = (offsets + (0 if biases is None else biases)).astype(np.int32)
         pieces: list[Array] = []
         for first in range(0, shape.channels, self.block_channels):
             block = slice(first, min(first + self.block_channels, shape.channels))
             width = self.registers(block.stop - first) * multiplier.lanes
-            if self.constants.bias:
-                bias = packing.padded(values[self.constants.bias][:, block], 1, width)
+            if biases is not None:
+                bias = packing.padded(biases[:, block], 1, width)
                 bias = multiplier.pack_bias(bias) if self.tiling.starts_from_bias else bias
                 pieces.append(packing.as_rows_of_bytes(bias, self.alignment))
             if weights is not None:

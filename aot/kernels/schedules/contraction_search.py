@@ -13,23 +13,25 @@ from aot.dialects.stream import Schedule
 from aot.ir.types import FloatType
 from aot.kernels.schedules import packing
 from aot.kernels.schedules.banded import band_heights
+from aot.kernels.schedules.contraction_cost import cost
 from aot.kernels.schedules.contraction_layout import KIND, ContractionLayout, Tiling
 from aot.kernels.schedules.contraction_shape import ContractionShape, classify_loops
 from aot.kernels.schedules.multipliers import DualDot, can_pair
 from aot.kernels.schedules.packing import ChannelConstants
 from aot.kernels.schedules.plan import Constants, Job, pareto_front
-from aot.kernels.schedules.window import NO_LOOP, step_of
+from aot.kernels.schedules.window import NO_LOOP
 
 _MOST_TILE_PIXELS = 14
 _MOST_TILE_REGISTERS = 12
 # A microcontroller pays for each taken branch, so it unrolls up to so many instructions.
 _UNROLLED_INSTRUCTIONS = (16, 64, 128, 256, 352)
-_LOOP_CYCLES = 10
 _BEST_TILES = 6
+_MOST_SPELLED_STEPS = 10
+_LEAST_HOST_BANDS = 8
 
 
 def offer(job: Job, constants: Constants) -> Iterator[Schedule]:
-    operands = job.operands
+    operands = job.factors
     if job.nest is None or operands is None:
         return
     for which in (1, 0):
@@ -79,8 +81,9 @@ def _first_plan(
 
 def _can_read_in_place(plan: ContractionLayout) -> bool:
     shape, multiplier = plan.shape, plan.multiplier
-    factor = shape.activations.factor
-    is_ready = factor.type == multiplier.field and not factor.is_unsigned and not factor.zero_point
+    factor = plan.staged_operand.factor
+    has_sign = factor.is_unsigned == (multiplier.least is not None)
+    is_ready = factor.type == multiplier.field and has_sign and not factor.zero_point
     is_padded = shape.rows.is_padded or shape.columns.is_padded
     return is_ready and not is_padded and plan.reduction_runs[-1].length % multiplier.depth == 0
 
@@ -113,8 +116,7 @@ def _unrolls(plan: ContractionLayout) -> list[int]:
     if not plan.job.target.keeps_order:  # A C compiler hoists the loads of later steps, and spills.
         return [1]
     if not plan.job.target.is_microcontroller:
-        # Short runs are spelled out. More unrolling than that only makes LLVM spill.
-        return [steps if steps <= 10 else 1 if plan.multiplier.depth > 1 else 2]
+        return [steps if steps <= _MOST_SPELLED_STEPS else plan.multiplier.host_unroll]
     size = plan.multiplier.instructions(
         tiling.tile_rows * tiling.tile_columns, tiling.tile_registers
     )
@@ -127,20 +129,57 @@ def _unrolls(plan: ContractionLayout) -> list[int]:
     return sorted(choices)
 
 
+def _orders(plan: ContractionLayout) -> list[ContractionLayout]:
+    """On a host either a block of weights or a tile of activations stays in the nearest cache."""
+    target, shape = plan.job.target, plan.shape
+    if target.is_microcontroller:
+        return [plan]
+    pixels = shape.rows.outputs * shape.columns.outputs
+
+    def is_far(size: int) -> int:
+        return int(pixels > 1 and target.vector_bytes > 0 and 4 * size > target.l2_cache_bytes)
+
+    weights = plan.weight_bytes(shape.channels) if plan.has_packed_weights else 0
+    results = (
+        plan.nest.iterations(plan.nest.parallel_loops) * plan.nest.outputs[0].element.bits // 8
+    )
+    plan = plan.retiled(prefetches_results=is_far(results // 2))
+    has_blocks = int(shape.channels > plan.block_channels)
+    orders = [plan.retiled(shares_blocks=has_blocks, prefetches=has_blocks and is_far(weights))]
+    if pixels > 1 and 0 < 2 * weights <= target.l2_cache_bytes:
+        is_matrix = not plan.tiling.is_staged and shape.columns.outputs == shape.rows.taps == 1
+        prefetches = is_matrix and is_far(plan.band.byte_size(shape.rows.outputs))
+        by_tiles = plan.retiled(holds_tiles=1, prefetches=int(prefetches))
+        return [by_tiles] if prefetches else [by_tiles, *orders]
+    return orders
+
+
+def _heights(plan: ContractionLayout) -> list[int]:
+    rows, tiling = plan.shape.rows, plan.tiling
+    heights = band_heights(rows.outputs, tiling.tile_rows)
+    if rows.loop != NO_LOOP and plan.nest.extent(rows.loop) is None:
+        return [each for each in heights if each % tiling.tile_rows == 0]
+    if plan.job.target.is_microcontroller or tiling.shares_blocks:
+        return heights
+    # Threads need several workgroups to share.
+    few = [each for each in heights if each * _LEAST_HOST_BANDS <= rows.outputs]
+    return few or heights[:1]
+
+
 def _best_schedules(base: ContractionLayout) -> Iterator[Schedule]:
     """Tiles are ranked first, and only the best get every band height and unrolling."""
     job, rows = base.job, base.shape.rows.outputs
     tiles = [tile.retiled(band_rows=rows, unroll=_unrolls(tile)[-1]) for tile in _tiles(base)]
-    ranked = sorted(tiles, key=_cost)[:_BEST_TILES]
-    ranked.append(min(tiles, key=lambda tile: _cost(tile.retiled(unroll=1))[1] * _cost(tile)[0]))
+    ranked = sorted(tiles, key=cost)[:_BEST_TILES]
+    ranked.append(min(tiles, key=lambda tile: cost(tile.retiled(unroll=1))[1] * cost(tile)[0]))
     plans = [
         tile.retiled(band_rows=height, unroll=unroll)
-        for tile in ranked
-        for height in band_heights(rows, tile.tiling.tile_rows)
+        for tile in itertools.chain.from_iterable(map(_orders, ranked))
+        for height in _heights(tile)
         for unroll in _unrolls(tile)
     ]
     for plan, cycles, code_bytes in pareto_front(
-        [(plan, *_cost(plan)) for plan in plans],
+        [(plan, *cost(plan)) for plan in plans],
         lambda entry: (entry[1], entry[2], _working_bytes(entry[0])),
     ):
         source, is_staged = plan.shape.activations.access, bool(plan.tiling.is_staged)
@@ -160,69 +199,3 @@ def _working_bytes(plan: ContractionLayout) -> int:
     return plan.scratch_bytes + (
         0 if plan.tiling.is_staged else plan.band.byte_size(plan.tiling.band_rows)
     )
-
-
-def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
-    """Each size of tile that covers `extent`, with how many there are."""
-    return [(each, n) for each, n in ((size, extent // size), (extent % size, 1)) if each and n]
-
-
-def _cost(plan: ContractionLayout) -> tuple[int, int]:
-    """Cycles, and bytes of code."""
-    shape, tiling, target = plan.shape, plan.tiling, plan.job.target
-    cycles, code_bytes = 0.0, 80.0
-    for height, band_count in plan.bands.heights():
-        band = plan.band.cycles(height) + 20 if tiling.is_staged else 10
-        code_bytes += 40 + tiling.is_staged * (40 + 16 * plan.band.stager.unroll)
-        for channels, block_count in _pieces(shape.channels, plan.block_channels):
-            block = _block_cycles(plan, channels)
-            for (rows, row_count), (columns, column_count) in itertools.product(
-                _pieces(height, tiling.tile_rows),
-                _pieces(shape.columns.outputs, tiling.tile_columns),
-            ):
-                tile_cycles, instructions = _tile_cost(plan, rows * columns, channels)
-                block += row_count * column_count * tile_cycles
-                code_bytes += 3.6 * instructions
-            band += block_count * block
-        if not target.is_microcontroller:
-            size = plan.band.byte_size(height)
-            band *= (
-                1 + 0.03 * (size > target.l1_cache_bytes) + 0.3 * (2 * size > target.l2_cache_bytes)
-            )
-        cycles += band_count * band
-    return round(cycles), round(code_bytes)
-
-
-def _block_cycles(plan: ContractionLayout, channels: int) -> float:
-    """The cycles that a band spends on getting one block of weights close to the core."""
-    target, size = plan.job.target, plan.weight_bytes(channels)
-    if not plan.has_packed_weights:
-        is_strided = step_of(plan.shape.weights.access, plan.shape.channel_loop) != 1
-        return (
-            size / plan.multiplier.column_bytes * 3 * (plan.multiplier.lanes if is_strided else 1)
-        )
-    whole = size * plan.shape.channels / channels
-    if target.is_microcontroller:
-        return 0
-    if 2 * whole <= target.l1_cache_bytes:
-        return 8
-    return 8 + size / (64 if 2 * whole <= target.l2_cache_bytes else 12)
-
-
-def _tile_cost(plan: ContractionLayout, pixels: int, channels: int) -> tuple[float, float]:
-    """The cycles and the instructions of one tile."""
-    nest, multiplier, unroll = plan.nest, plan.multiplier, plan.tiling.unroll
-    registers, steps = plan.registers(channels), plan.run_count * plan.run_steps
-    finishing = 1 + nest.finishing_instructions
-    loop = plan.shape.channel_loop
-    if loop != NO_LOOP and step_of(nest.outputs[0], loop) != 1:
-        finishing += 2 * multiplier.lanes - 2
-    ends = registers * (pixels * (finishing + 1) + len(plan.constants.accesses)) + 12
-    trips = 0 if steps <= unroll else plan.run_count * -(-plan.run_steps // unroll)
-    spelled = steps if steps <= unroll else unroll + plan.run_steps % unroll
-    instructions = ends + spelled * multiplier.instructions(pixels, registers)
-    cycles = steps * multiplier.cycles(pixels, registers)
-    if plan.job.target.is_microcontroller:
-        return cycles + ends + trips * _LOOP_CYCLES, instructions
-    # Code that is run once still has to be compiled and fetched.
-    return cycles + ends / 3 + trips / 2 + 3 * plan.run_count, instructions

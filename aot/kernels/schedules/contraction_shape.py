@@ -9,6 +9,7 @@ from aot.kernels.schedules.window import (
     NO_LOOP,
     Operand,
     WindowAxis,
+    has_fixed_geometry,
     is_padded_elsewhere,
     step_of,
     window_axis,
@@ -38,8 +39,9 @@ class ContractionShape:
 
     @property
     def group_loops(self) -> list[int]:
-        """The outer loops that choose among the weights."""
-        return [loop for loop in self.outer_loops if step_of(self.weights.access, loop)]
+        """The outer loops that choose among the packed constants."""
+        static = (loop for loop in self.outer_loops if self.nest.extent(loop) is not None)
+        return [loop for loop in static if step_of(self.weights.access, loop)]
 
     @property
     def reduction_loops(self) -> list[int]:
@@ -59,12 +61,17 @@ def classify_loops(nest: Nest, activations: Operand, weights: Operand) -> Contra
     channel_loop = max((loop for loop in parallel if loop in weighted - read), default=NO_LOOP)
     found = (window_axis(nest, activations.access, n) for n in parallel if n in read - weighted)
     axes = [axis for axis in found if axis is not None][-2:]
+    if len(axes) == 2 and nest.extent(axes[1].loop) is None:  # Only rows can be dynamic.
+        del axes[0]
     rows, columns = (*axes, WindowAxis(), WindowAxis())[:2]
     if is_padded_elsewhere(nest, activations.access, axes):
         return None
     if rows.tap_loop == columns.tap_loop != NO_LOOP:
         return None
     taken = {channel_loop, rows.loop, rows.tap_loop, columns.loop, columns.tap_loop}
+    fixed = [channel_loop, columns.loop, *nest.reduction_loops]
+    if not all(has_fixed_geometry(nest, each.access, fixed) for each in (activations, weights)):
+        return None
     return ContractionShape(
         nest,
         activations,

@@ -95,7 +95,7 @@ class DepthwiseLanesPlan:
 
     @property
     def workgroups(self) -> Affine:
-        return Affine.of(self.bands.count)
+        return self.bands.count
 
     def cost(self) -> tuple[int, int]:
         """Cycles, and bytes of code."""
@@ -158,7 +158,7 @@ class DepthwiseLanesPlan:
         shape, builder = self.shape, kernel.builder
         if self.tiling.is_staged:
             self.band.pad_sides(kernel, self.tiling.band_rows)
-        for origin, first_row, height in self.bands.each(kernel):
+        for origin, first_row, height, _ in self.bands.each(kernel):
             if self.tiling.is_staged:
                 self.band.stage(kernel, origin, first_row, height)
             block = builder.cursor(kernel.weights, hint="block")

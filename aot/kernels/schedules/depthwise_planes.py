@@ -225,7 +225,7 @@ class DepthwisePlanesPlan:
         )
         if rows.is_padded or columns.is_padded:
             self.stager.pad(kernel, 0, [Run(rows.positions * self.row_step, 0, 1)])
-        outer = {loop: shape.nest.iterations([loop]) for loop in shape.outer_loops}
+        outer = {loop: kernel.affine(shape.nest.extents[loop]) for loop in shape.outer_loops}
         with (
             builder.loop(kernel.end, kernel.first, hint="channel") as channel,
             kernel.loops(outer, Point().moved(shape.channel_loop, channel)) as origin,

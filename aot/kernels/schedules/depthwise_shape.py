@@ -17,6 +17,7 @@ from aot.kernels.schedules.window import (
     NO_LOOP,
     Operand,
     WindowAxis,
+    has_fixed_geometry,
     is_padded_elsewhere,
     window_axis,
 )
@@ -64,7 +65,7 @@ class DepthwiseShape:
 
 
 def match_depthwise(job: Job) -> DepthwiseShape | None:
-    nest, operands = job.nest, job.operands
+    nest, operands = job.nest, job.factors
     if nest is None or operands is None:
         return None
     for activations, weights in (operands[:2], operands[1::-1]):
@@ -82,7 +83,11 @@ def _classify(
     if len(own) != 1 or own[0] not in access.loops or own[0] in access.guarded_loops:
         return None
     others = [loop for loop in nest.parallel_loops if loop != own[0]]
-    found = [window_axis(nest, access, loop) for loop in others[-2:]]
+    sliding_loops = [loop for loop in others[-2:] if nest.extent(loop) is not None]
+    fixed = [*own, *sliding_loops, *nest.reduction_loops]
+    if not all(has_fixed_geometry(nest, each, fixed) for each in (access, weights.access)):
+        return None
+    found = [window_axis(nest, access, loop) for loop in sliding_loops]
     sliding = {axis.tap_loop for axis in found if axis}
     # An axis with a single output has lost its loop, and has only taps.
     found += [
@@ -100,6 +105,5 @@ def _classify(
     rows, columns = (WindowAxis(), *axes)[-2:]
     if not 1 < rows.taps * columns.taps <= _MOST_TAPS or rows.tap_loop == columns.tap_loop:
         return None
-    return DepthwiseShape(
-        nest, activations, weights, total, own[0], rows, columns, tuple(others[:-2])
-    )
+    outer_loops = tuple(loop for loop in others if loop not in sliding_loops)
+    return DepthwiseShape(nest, activations, weights, total, own[0], rows, columns, outer_loops)

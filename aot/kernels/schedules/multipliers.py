@@ -45,6 +45,7 @@ class Multiplier:
     lanes: int = 1
     depth: int = 1
     column_multiple: int = 1
+    least: int | None = None  # If set, activations are staged less this, and are unsigned.
 
     @property
     def column_bytes(self) -> int:
@@ -55,6 +56,11 @@ class Multiplier:
     def reach_bytes(self) -> int:
         """How far past a cursor one instruction can load weights from."""
         return 32 if self.target.integer_registers <= 8 else 1 << 30
+
+    @property
+    def host_unroll(self) -> int:
+        """The steps in a trip of a host's inner loop. With more, LLVM spills totals."""
+        return 2 if self.depth > 1 else 4
 
     def fits(self, pixels: int, columns: int) -> bool:
         """Whether a tile of totals and its operands stay in registers."""
@@ -86,7 +92,7 @@ class Multiplier:
         # Two multiplies and two loads a cycle, and four cycles before a float total is ready.
         latency = 4 if isinstance(self.total, FloatType) else 1.5
         loads = (pixels + columns) / 2
-        return max(pixels * columns / 2, loads, latency) + 0.15 * loads
+        return max(pixels * columns / 2, 1.3 * loads, latency) + 0.15 * loads
 
     def pack(self, weights: Array) -> Array:
         """From [group][channel][step][depth] to the order in which `step` reads them."""
@@ -150,7 +156,9 @@ class VectorDot(Multiplier):
         return builder.let(ir.reinterpret(elements.resize(stored, self.field), I32))
 
     def accumulate(self, total: ir.Var, activation: Expr, weights: Expr) -> Expr:
-        return ir.Dot(total.type, total, activation, weights, self.field.bits)
+        return ir.Dot(
+            total.type, total, activation, weights, self.field.bits, self.least is not None
+        )
 
 
 class AcrossDot(VectorDot):
@@ -285,10 +293,12 @@ def choose_multiplier(
     if total == I32 and has_packed_weights and field.bits <= 16:
         match target.dot_product, field.bits, weight.bits:
             case DotProduct.DUAL_16, 8, 8 if not is_staged:
-                return DualDotOnBytes(target, total, I8, weight, 1, 4, 2, is_paired)
+                return DualDotOnBytes(target, total, I8, weight, 1, 4, 2, is_paired=is_paired)
             case DotProduct.DUAL_16, _, 8:
-                return DualDot(target, total, I16, weight, 1, 2, 2, is_paired)
-            case DotProduct.PAIRS_16, _, 8 | 16:
+                return DualDot(target, total, I16, weight, 1, 2, 2, is_paired=is_paired)
+            case DotProduct.MIXED_QUADS_8, _, 8 if activation.type == I8:
+                return VectorDot(target, total, I8, weight, lanes, 4, least=activation.limits[0])
+            case DotProduct.PAIRS_16 | DotProduct.MIXED_QUADS_8, _, 8 | 16:
                 return VectorDot(target, total, I16, weight, lanes, 2)
             case DotProduct.QUADS_8, 8, 8:
                 return VectorDot(target, total, I8, weight, lanes, 4)

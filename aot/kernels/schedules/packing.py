@@ -56,7 +56,9 @@ def as_rows_of_bytes(array: Array, alignment: int) -> Array:
 
 def can_pack(job: Job, access: Access, constants: Constants) -> bool:
     is_plain = access.is_static and access.padding is None and elements.is_plain(access.element)
-    return is_plain and access.tensor in constants and job.is_only_use(access)
+    assert job.nest is not None
+    is_whole = None not in map(job.nest.extent, access.loops)
+    return is_plain and is_whole and access.tensor in constants and job.is_only_use(access)
 
 
 def _direct_source(source: Source) -> Source:

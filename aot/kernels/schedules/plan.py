@@ -42,8 +42,16 @@ class Job:
         return read_nest(self.views)
 
     @cached_property
-    def operands(self) -> tuple[Operand, Operand, ScalarType] | None:
+    def factors(self) -> tuple[Operand, Operand, ScalarType] | None:
         return match_operands(self.nest)
+
+    @cached_property
+    def operands(self) -> tuple[Operand, Operand, ScalarType] | None:
+        """`factors`, if all shapes are static."""
+        found = self.factors
+        if self.nest is None or found is None or not self.nest.is_static:
+            return None
+        return found if found[0].access.is_static and found[1].access.is_static else None
 
     def argument_number(self, access: Access) -> int:
         return self.views.executable.arguments.index(access.tensor)

@@ -233,22 +233,25 @@ class Band:
             side = Run((end - first) * self.column_step, 0, 1)
             self.stager.pad(kernel, first * self.column_step, [rows, side])
 
-    def stage(self, kernel: Evaluator, origin: Point, first_row: Index, output_rows: int) -> None:
+    def stage(self, kernel: Evaluator, origin: Point, first_row: Index, output_rows: Index) -> None:
         """Copy what `output_rows` rows of output read. `origin` has the other loops' counters."""
         builder, rows, skipped = kernel.builder, self.rows, self.columns.valid.start
         top = first_row * rows.stride
         source = kernel.offset(self.stager.operand.access, origin) + skipped * self.columns.step
         source, target = builder.let(source + top * rows.step), skipped * self.column_step
-        count = rows.span(output_rows)
-        if not rows.is_padded:
+        count = (output_rows - 1) * rows.stride + rows.span(1)
+        if not rows.is_padded and isinstance(count, int):
             runs = [Run(count, rows.step, self.row_step), *self._row_runs]
             self.stager.copy(kernel, source, target, runs)
             return
         with builder.loop(count, hint="row") as row:
+            offsets = source + row * rows.step, row * self.row_step + target
+            if not rows.is_padded:
+                self.stager.copy(kernel, *offsets, self._row_runs)
+                return
             with builder.when(
                 ir.apply(Kind.CMPI_ULT, row + top - rows.valid.start, len(rows.valid))
             ):
-                offsets = source + row * rows.step, row * self.row_step + target
                 self.stager.copy(kernel, *offsets, self._row_runs)
             with builder.otherwise():
                 self.stager.pad(kernel, row * self.row_step, [Run(self.row_step, 0, 1)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from aot.ir.types import ScalarType, element_type
@@ -22,8 +22,8 @@ class Operand:
 
 
 def match_operands(nest: Nest | None) -> tuple[Operand, Operand, ScalarType] | None:
-    """The two factors of a static contraction on plain types, and the type of its total."""
-    if nest is None or nest.update is None or not nest.is_static:
+    """The two factors of a contraction on plain types, and the type of its total."""
+    if nest is None or nest.update is None:
         return None
     factors = match_factors(nest.update.generic)
     if factors is None or nest.iterations(range(len(nest.extents))) == 0:
@@ -31,11 +31,7 @@ def match_operands(nest: Nest | None) -> tuple[Operand, Operand, ScalarType] | N
     operands = []
     for factor in factors:
         access = nest.update.inputs[factor.position]
-        if (
-            not isinstance(access, Access)
-            or not access.is_static
-            or not elements.is_plain(factor.type)
-        ):
+        if not isinstance(access, Access) or not elements.is_plain(factor.type):
             return None
         operands.append(Operand(factor, access))
     total = element_type(nest.update.generic.result.type)
@@ -81,6 +77,8 @@ def window_axis(
     if len(axes) != 1:
         return None
     (axis,) = axes
+    if axis.stride.terms:
+        return None
     others = [each for each in axis.index.dims if each != loop and nest.extent(each) != 1]
     if len(others) > 1 or not set(others) <= set(nest.reduction_loops):
         return None
@@ -95,6 +93,8 @@ def window_axis(
     stride, dilation = stride // unit or 1, dilation // unit or 1
     positions = (outputs - 1) * stride + (taps - 1) * dilation + 1
     valid = range(positions)
+    if loop != NO_LOOP and nest.extent(loop) is None and (taps > 1 or axis.limit is not None):
+        return None
     if axis.limit is not None:
         start = axis.index.offset
         first = min(max(0, -(start // unit)), positions)
@@ -114,6 +114,17 @@ def is_padded_elsewhere(nest: Nest, access: Access, axes: Sequence[WindowAxis]) 
             if bounds is None or bounds[0] < 0 or bounds[1] >= axis.limit.offset:
                 return True
     return False
+
+
+def has_fixed_geometry(nest: Nest, access: Access, fixed: Iterable[int]) -> bool:
+    """Whether the indices are linear, padding lies where it is known to, and the `fixed` loops
+    have known extents and steps. Other loops, such as a batch, may have neither."""
+    for axis in access.axes:
+        is_linear = axis.index.is_linear and len(axis.index.terms) == len(axis.index.dims)
+        if not is_linear or (axis.limit is not None and axis.limit.terms):
+            return False
+    loops = [loop for loop in fixed if loop != NO_LOOP]
+    return all(None not in (nest.extent(loop), access.static_step(loop)) for loop in loops)
 
 
 def step_of(access: Access, loop: int) -> int:

@@ -18,7 +18,11 @@ IS_EXHAUSTIVE = os.environ.get("AOT_EVERY_CANDIDATE") == "1"
 SOME_LAYERS = ["conv_padded", "conv_pointwise", "dense", "depthwise_padded", "depthwise_strided"]
 BUILDS = {
     "host": ({}, LAYER_NAMES),
-    "cortex-m4": ({"target": "cortex-m4"}, LAYER_NAMES),
+    "cortex-m4": (
+        {"target": "cortex-m4"},
+        [name for name in LAYER_NAMES if "winograd" not in name],
+    ),
+    "neon-dot": ({"target": "aarch64", "cpu": "cortex-a76"}, [*SOME_LAYERS, "conv_winograd_float"]),
     "portable-c": ({"kernels": "c"}, [*SOME_LAYERS, "conv_int16", "conv_float"]),
     "cortex-m55": ({"target": "cortex-m55"}, [*SOME_LAYERS, "conv_strided_first_layer"]),
     "cortex-m0plus": ({"target": "cortex-m0plus"}, ["conv_padded", "depthwise_strided"]),
@@ -99,6 +103,7 @@ def test_every_candidate_computes_the_layer(name):
         ("host", "weights_from_an_input", "contraction"),
         ("host", "channels_first", "contraction"),
         ("host", "depthwise_padded", "depthwise-lanes"),
+        ("neon-dot", "conv_winograd_float", "winograd"),
         ("cortex-m4", "conv_padded", "contraction"),
         ("cortex-m4", "conv_int16", "contraction"),
         ("cortex-m4", "depthwise_padded", "depthwise-planes"),

@@ -1,0 +1,199 @@
+"""What only hosts have: Winograd's method, cache blocking, dynamic sizes, and x86's wider units."""
+
+import dataclasses
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+import aot
+from aot import runtime
+from aot.backends import llvm
+from aot.dialects import hal, stream
+from aot.dialects.device import kernel_target_of
+from aot.dialects.text import parse
+from aot.emit import kernel_code, outline
+from aot.options import Options
+from aot.targets.catalog import resolve_target
+from aot.targets.cpus import X86_64
+from aot.targets.description import DotProduct
+from tests.support.layers import layer
+from tests.support.lowering import Twins, lower
+from tests.support.tools import require_tools
+
+RNG = np.random.default_rng(0)
+
+
+def tensor(shape, element):
+    return f"tensor<{'x'.join(map(str, shape))}x{element}>"
+
+
+def constant(values, element):
+    data = values.astype({"f32": np.float32, "i8": np.int8}[element]).tobytes().hex()
+    return f'arith.constant dense<"0x{data}"> : {tensor(values.shape, element)}'
+
+
+def contraction(name, op, left, right, result, element="f32"):
+    """`right` is the weights' values, or the shape of an input."""
+    total = "f32" if element == "f32" else "i32"
+    is_constant = isinstance(right, np.ndarray)
+    a, c = tensor(left, element), tensor(result, total)
+    b = tensor(right.shape if is_constant else right, element)
+    return f"""
+    func.func @{name}(%a: {a}, {"" if is_constant else f"%b: {b}, "}%c: {c}) -> {c} {{
+      {f"%b = {constant(right, element)}" if is_constant else ""}
+      %r = linalg.{op} ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
+      return %r : {c}
+    }}"""
+
+
+def small(*shape):
+    return RNG.integers(-9, 10, shape)
+
+
+def schedules(lowered, function):
+    calls = lowered.module.symbols(hal.Func)[function].find(hal.Dispatch)
+    executables = lowered.module.symbols(hal.Executable)
+    return [executables[call.entry.root].schedule for call in calls]
+
+
+def convolution(weights, element, size=(10, 15)):
+    channels, filters = weights.shape[2:]
+    shapes = (1, size[0] + 2, size[1] + 2, channels), weights, (1, *size, filters)
+    return contraction("main", "conv_2d_nhwc_hwcf", *shapes, element)
+
+
+def offered_patches(text, **options):
+    patches = set()
+
+    def note(module):
+        offers = (each for op in module.find(stream.Dispatch) for each in op.schedules)
+        patches.update(each.parameters["patch"] for each in offers if each.kind == "winograd")
+
+    lower(text, note, target="x86-64-v3", compile_to="stream", **options)
+    return patches
+
+
+@pytest.mark.parametrize(("channels", "patch"), [(229, 4), (230, 2)])
+def test_integer_winograd_is_exact_up_to_the_bound_of_its_totals(channels, patch):
+    weights = np.full((3, 3, channels, 16), 127) * RNG.choice([-1, 1], 16)
+    twins = Twins(convolution(weights, "i8", (8, 8)), target="x86-64-v3")
+    (schedule,) = schedules(twins.lowered, "main")
+    assert (schedule.kind, schedule.parameters["patch"]) == ("winograd", patch)
+    image, start = twins.arguments("main")
+    signs = np.array([1, -1, -1, 1, 1, -1, 1, 1, -1, -1])[:, None]
+    for values in (-128, 127, np.where(signs * signs.T > 0, 127, -128)[..., None]):
+        twins.call("main", np.full_like(image, values), start)
+
+
+def test_float_winograd_stays_within_the_documented_error():
+    weights = RNG.standard_normal((3, 3, 96, 40))
+    twins = Twins(convolution(weights, "f32"))
+    assert [each.kind for each in schedules(twins.lowered, "main")] == ["winograd"]
+    image, start = (np.float32(RNG.random(each.shape)) for each in twins.arguments("main"))
+    (expected,) = twins.interpreter.call("main", image, start)
+    assert np.abs(twins.model(image, start) - expected).max() < 1e-5 * np.abs(expected).max()
+
+
+def test_winograd_is_left_out_when_asked_and_for_weights_that_are_not_finite():
+    weights = RNG.standard_normal((3, 3, 16, 16))
+    text = convolution(weights, "f32")
+    assert offered_patches(text)
+    for options in ({"winograd": False}, {"optimize": "size"}, {"optimize": "memory"}):
+        assert not offered_patches(text, **options)
+    weights[1, 1, 3, 4] = np.inf
+    assert not offered_patches(convolution(weights, "f32"))
+
+
+def test_large_matrices_are_cut_for_caches_and_threads():
+    cases = {"wide": (13, 300, 530), "tall": (1201, 120, 130)}
+    twins = Twins(
+        "".join(
+            contraction(name, "matmul", (rows, depth), small(depth, columns), (rows, columns))
+            for name, (rows, depth, columns) in cases.items()
+        ),
+        target="x86-64-v3",
+    )
+    for name in cases:
+        (schedule,) = schedules(twins.lowered, name)
+        assert schedule.parameters["prefetches"]
+        assert schedule.parameters["holds_tiles" if name == "tall" else "shares_blocks"]
+        twins.call(name, *twins.arguments(name))
+
+
+CONV, DEPTHWISE = "conv_2d_nhwc_hwcf", "depthwise_conv_2d_nhwc_hwc"
+# In a shape, "n" is the size that a call chooses, and "m" is two more.
+DYNAMIC = {
+    "rows": ("contraction", "matmul", ("n", 21), small(21, 19), ("n", 19)),
+    "rows_int8": ("contraction", "matmul", ("n", 21), small(21, 19), ("n", 19), "i8"),
+    "batch": ("contraction", "batch_matmul", ("n", 13, 20), ("n", 20, 17), ("n", 13, 17)),
+    "images": ("contraction", CONV, ("n", 5, 6, 3), small(2, 3, 3, 9), ("n", 4, 4, 9)),
+    "patches": ("winograd", CONV, ("n", 9, 10, 16), small(3, 3, 16, 16), ("n", 7, 8, 16), "i8"),
+    "depthwise": ("depthwise-lanes", DEPTHWISE, ("n", 4, 6, 9), small(3, 3, 9), ("n", 2, 4, 9)),
+    "depth": ("open-contraction", "batch_matmul", (2, "n", "n"), (2, "n", 20), (2, "n", 20)),
+    "channels": ("open-contraction", "matmul_transpose_b", ("n", 5), ("n", 5), ("n", "n")),
+    "all_int8": ("open-contraction", "matmul", ("n", "n"), ("n", "n"), ("n", "n"), "i8"),
+    "image": ("open-contraction", CONV, (1, 4, "m", 2), small(3, 3, 2, 7), (1, 2, "n", 7)),
+}
+
+
+def test_dynamic_sizes_get_tuned_schedules_that_are_right_at_every_size():
+    def open_shape(shape):
+        is_shape = isinstance(shape, tuple)
+        return tuple("?" if isinstance(n, str) else n for n in shape) if is_shape else shape
+
+    text = (contraction(name, *map(open_shape, row[1:])) for name, row in DYNAMIC.items())
+    twins = Twins("".join(text), target="x86-64-v3")
+    for name, (kind, _, *shapes) in DYNAMIC.items():
+        assert [each.kind for each in schedules(twins.lowered, name)] == [kind], name
+        shapes = [shape for shape in shapes if isinstance(shape, tuple)]
+        for size in (0, 1, 5, 6, 23, 64, 197):
+            sizes = ([{"n": size, "m": size + 2}.get(n, n) for n in shape] for shape in shapes)
+            ports = zip(sizes, twins.model[name].inputs, strict=True)
+            twins.call(name, *(small(*shape).astype(port.dtype) for shape, port in ports))
+
+
+WIDE_LAYERS = ["conv_padded", "conv_grouped", "conv_winograd", "conv_int16", "conv_float", "dense"]
+WIDE_LAYERS += ["channels_first", "depthwise_padded", "weights_that_cannot_pair", "huge_bias"]
+
+
+@pytest.mark.parametrize(("cpu", "register"), [("cascadelake", "%zmm"), ("alderlake", "%ymm")])
+def test_avx512_and_vnni(cpu, register, monkeypatch, tmp_path):
+    """QEMU has neither. Their schedules run here with each primitive's generic definition, and
+    with the real instructions too where this CPU has them."""
+    require_tools("cc")
+    text = "\n".join(layer(name).text for name in WIDE_LAYERS)
+    lowered = lower(text, target="x86-64-v3", cpu=cpu, name="wide")
+    lowered.check_plan()
+    files, target = lowered.files(), resolve_target(lowered.options)
+    (tmp_path / "wide.o").write_bytes(files["wide_kernels.o"])
+    listing = subprocess.check_output(["objdump", "-d", tmp_path / "wide.o"], text=True)
+    for instruction in ("vpdpbusd", "vpdpwssd"):
+        assert re.search(f"{instruction} .*{register}", listing)
+
+    host = resolve_target(Options())
+    needed, present = (X86_64.enabled(each.cpu, each.features) for each in (target, host))
+    models = [runtime.load_model(files)] if needed <= present else []
+    generic = dataclasses.replace(host, dot_product=DotProduct.NONE)
+    monkeypatch.setattr(outline, "features_to_check", lambda _: [])
+    monkeypatch.setattr(
+        kernel_code,
+        "compile_object",
+        lambda kernels, data, _, **sections: llvm.compile_object(
+            kernels, data, generic, **sections
+        ),
+    )
+    for model in [*models, lowered.load()]:
+        for name in WIDE_LAYERS:
+            for call, (expected,) in zip(layer(name).calls, layer(name).expected, strict=True):
+                tolerance = 1e-5 * np.abs(expected).max() if expected.dtype.kind == "f" else 0
+                assert np.allclose(model[name](*call), expected, rtol=0, atol=tolerance), name
+
+
+def test_ir_that_was_packed_for_avx2_resumes_so_on_a_wider_cpu():
+    text = aot.compile(layer("dense").text.encode(), target="x86-64-v3", compile_to="hal")
+    renamed = text.replace('cpu = "x86-64-v3"', 'cpu = "cascadelake"')
+    assert renamed != text
+    resumed = kernel_target_of(parse(renamed))
+    assert (resumed.vector_bytes, resumed.dot_product) == (32, DotProduct.PAIRS_16)
