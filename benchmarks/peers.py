@@ -68,18 +68,23 @@ def _compile_with_iree(model, flags):
     """The module, and how long `iree-compile` took when it made it."""
     settings = repr((flags, importlib.metadata.version("iree-base-compiler"), cpu_name()))
     stem = CACHE / hashlib.sha256(model + settings.encode()).hexdigest()[:16]
-    source, tosa, binary, timing = map(stem.with_suffix, (".tflite", ".mlirbc", ".vmfb", ".time"))
+    binary, timing = map(stem.with_suffix, (".vmfb", ".time"))
     if not timing.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        source.write_bytes(_with_fixed_batch(model))
-        converter = TOOLS / "tosa-converter-for-tflite"
-        subprocess.run(
-            [converter, source, "--bytecode", "-o", tosa], check=True, stdout=subprocess.DEVNULL
-        )
+        tosa = convert_to_tosa(model, stem)
         started = time.perf_counter()
         subprocess.run([TOOLS / "iree-compile", tosa, *flags, "-o", binary], check=True)
         timing.write_text(str(time.perf_counter() - started))
     return binary.read_bytes(), float(timing.read_text())
+
+
+def convert_to_tosa(model, stem):
+    """Writes what `iree-compile` reads, and gives its path."""
+    source, tosa = map(stem.with_suffix, (".tflite", ".mlirbc"))
+    source.write_bytes(_with_fixed_batch(model))
+    command = [TOOLS / "tosa-converter-for-tflite", source, "--bytecode", "-o", tosa]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return tosa
 
 
 def _with_fixed_batch(model):
