@@ -26,6 +26,8 @@ DEBIAN_PACKAGES = {
     "qemu-system-riscv32": "qemu-system-misc",
     "qemu-system-riscv64": "qemu-system-misc",
     "qemu-aarch64": "qemu-user",
+    "qemu-riscv64": "qemu-user",
+    "qemu-x86_64": "qemu-user",
     "qemu-x86_64": "qemu-user",
 }
 
