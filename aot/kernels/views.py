@@ -192,6 +192,8 @@ class Views:
     def write(self, value: Value, indices: Sequence[Affine]) -> Access:
         """Where the element `indices` of a generic's result goes."""
         while value not in self.executable.returned:
+            if not value.users:
+                raise self.executable.error("computes a tensor that it does not return")
             user = next(iter(value.users))
             if isinstance(user, tensor.InsertSlice):
                 return self.dense(user.destination, self._within_slice(user, value, indices))
