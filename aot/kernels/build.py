@@ -24,11 +24,13 @@ from aot.kernels.schedules import (
     winograd,
     winograd_layout,
 )
+from aot.kernels.schedules.gpu import offers as gpu_offers
 from aot.kernels.schedules.plan import Constants, Job, Plan, pareto_front
 from aot.kernels.views import Views
 from aot.targets.description import Target
 
 _PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
+    **gpu_offers.PLANS,
     contraction_layout.KIND: contraction.ContractionPlan,
     depthwise_lanes.KIND: depthwise_lanes.DepthwiseLanesPlan,
     depthwise_planes.KIND: depthwise_planes.DepthwisePlanesPlan,
@@ -41,6 +43,8 @@ _PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
 
 def offer_schedules(job: Job, constants: Constants, with_winograd: bool = True) -> list[Schedule]:
     """The candidates worth choosing from, fastest first."""
+    if job.target.gpu is not None:
+        return job.remembered("gpu", lambda: [gpu_offers.fastest(job)])
     offers = [*job.remembered(general.KIND, lambda: general.offer(job)), *sequential.offer(job)]
     windows = [*depthwise_lanes.offer(job, constants)] or [*depthwise_planes.offer(job, constants)]
     offers += windows or contraction_search.offer(job, constants)
@@ -51,11 +55,15 @@ def offer_schedules(job: Job, constants: Constants, with_winograd: bool = True) 
 
 def runs_each_op(schedule: Schedule, allows_vectors: bool = False) -> bool:
     """Whether the kernel computes each op of the bodies as it is written, so a probe can see it."""
+    if schedule.kind in gpu_offers.PLANS:
+        return gpu_offers.runs_each_op(schedule)
     is_scalar = allows_vectors or schedule.parameters.get("lanes", 1) == 1
     return schedule.kind in (general.KIND, sequential.KIND) and is_scalar
 
 
 def probed_schedule(job: Job) -> Schedule:
+    if job.target.gpu is not None:
+        return gpu_offers.plainest(job)
     offers = [*general.offer(job), *sequential.offer(job)]
     return next(each for each in offers if runs_each_op(each))
 
@@ -103,5 +111,11 @@ def build_kernel(
     source = executable.location.node or str(executable.location)
     description = f"{source}: ({inputs}) -> {outputs}"
     return ir.Kernel(
-        symbol, tuple(buffers), (*scalars, first, end), tuple(builder.statements), description
+        symbol,
+        tuple(buffers),
+        (*scalars, first, end),
+        tuple(builder.statements),
+        description,
+        executable.location,
+        schedule.parameters.get("invocations", 1),
     )

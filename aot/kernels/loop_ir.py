@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from aot.dialects.scalar_kinds import Kind, Signature, kinds
+from aot.errors import NOWHERE, Location
 from aot.ir.types import I1, INDEX, FloatType, IndexType, IntegerType
 
 Element = IntegerType | IndexType | FloatType
@@ -285,7 +286,12 @@ class Prefetch:
     offset: Expr
 
 
-_Access = Store | AtomicAdd | RecordAccess | Prefetch
+@dataclass(frozen=True, slots=True)
+class GpuStatement:
+    """The base of the statements in `aot.kernels.gpu_ir`."""
+
+
+_Access = GpuStatement | Store | AtomicAdd | RecordAccess | Prefetch
 Statement = _Access | Define | Assign | DefineCursor | Advance | Hold | For | While | If
 
 
@@ -293,7 +299,8 @@ Statement = _Access | Define | Assign | DefineCursor | Advance | Hold | For | Wh
 class Kernel:
     """`scalars` are `index` values, and end with the first workgroup and the one past the last.
 
-    `description` names the source nodes and the shapes. It is a user's text.
+    `description` names the source nodes and the shapes. It is a user's text. On a GPU the range
+    is one workgroup, each of whose `invocations` runs the body.
     """
 
     symbol: str
@@ -301,6 +308,8 @@ class Kernel:
     scalars: tuple[Var, ...]
     body: tuple[Statement, ...]
     description: str = ""
+    location: Location = NOWHERE
+    invocations: int = 1
 
 
 def as_index(value: Index) -> Expr:
