@@ -33,6 +33,7 @@ from aot.flow.reserve_growth import reserve_growth
 from aot.flow.simplify_requantization import simplify_requantization
 from aot.flow.tensorize_scalars import tensorize_scalars
 from aot.hal.convert import convert_to_hal
+from aot.hal.convert_gpu_target import convert_gpu_target
 from aot.hal.instrument_dispatches import instrument_dispatches
 from aot.hal.probes import note_probes
 from aot.options import PHASES, Options
@@ -90,7 +91,10 @@ _PHASES: dict[str, list[tuple[str, Pass]]] = {
         ("iree-hal-materialize-dispatch-instrumentation", instrument_dispatches),
     ],
     # No phase runs these; `aot opt` does.
-    "none": [("iree-flow-inject-dispatch-tracing", inject_dispatch_tracing)],
+    "none": [
+        ("iree-flow-inject-dispatch-tracing", inject_dispatch_tracing),
+        ("iree-spirv-convert-gpu-target", convert_gpu_target),
+    ],
 }
 PASSES = {name: run for passes in _PHASES.values() for name, run in passes}
 PHASE_PASSES = {phase: [name for name, _ in passes] for phase, passes in _PHASES.items()}

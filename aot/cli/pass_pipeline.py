@@ -11,7 +11,15 @@ from collections.abc import Collection
 from aot.cli.stream_passes import STREAM_PASSES
 from aot.errors import UsageError, did_you_mean
 
-_WRAPPERS = ("builtin.module", "func.func", "util.func", "util.initializer", "any")
+_WRAPPERS = (
+    "builtin.module",
+    "func.func",
+    "util.func",
+    "util.initializer",
+    "any",
+    "hal.executable",
+    "hal.executable.variant",
+)
 _ITEM = re.compile(r"\s*(?:([\w.-]+)\s*(\(|\{[^}]*\})?|([,)]))\s*")
 
 

@@ -53,6 +53,11 @@ def _describe_ram(manifest: Mapping[str, Any]) -> str:
     ports = [port for each in manifest["functions"] for port in each["inputs"] + each["outputs"]]
     has_slots = any(port["slot"] is not None for port in ports)
     note = f"inputs and outputs {'included' if has_slots else 'not included'}"
+    if "plan" in manifest:
+        return f"{format_size(manifest['plan']['memory_bytes'])} on the GPU, with the constants"
+    if "device" in manifest and manifest["is_bounded"]:
+        on_device = format_size(manifest["device"]["arena_bytes"])
+        return f"{on_device} on the GPU, besides constants, inputs, outputs and the driver's own"
     if not manifest["is_bounded"]:
         return f"an arena that grows with the inputs' shapes + stack {stack:,}; {note}"
     return f"{format_size(arena + stack)}: arena {arena:,} + stack {stack:,}; {note}"

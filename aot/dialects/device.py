@@ -69,6 +69,8 @@ def target_of(module: Module) -> Target:
 def kernel_target_of(module: Module) -> Target:
     """The machine that kernels are scheduled for. Portable C has no vectors and no dot product."""
     target, choice = target_of(module), module.attributes[TARGET]
+    if target.gpu and target.name == "metal":  # MSL has no packed dot product to translate one to
+        return replace(target, gpu=replace(target.gpu, dot=frozenset()))
     if isinstance(choice, TargetChoice) and choice.is_portable:
         return replace(
             target,

@@ -6,6 +6,7 @@ from typing import Any
 
 from aot.emit.interface import Function, Port
 from aot.emit.outline import Outline
+from aot.targets.description import Target
 
 FORMAT_VERSION = 1
 
@@ -16,12 +17,7 @@ def manifest_of(outline: Outline) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "name": name,
         "target": target.name,
-        "target_options": {
-            "cpu": target.cpu,
-            "features": ",".join(target.features),
-            "triple": target.triple,
-            "float_abi": target.float_abi,
-        },
+        "target_options": target_options(target),
         "header": f"{name}.h",
         "sources": [f"{name}.c", *([] if code.is_object else [code.file]), *outline.custom_files],
         "objects": [code.file] if code.is_object else [],
@@ -58,17 +54,27 @@ def manifest_of(outline: Outline) -> dict[str, Any]:
     }
 
 
+def target_options(target: Target) -> dict[str, str]:
+    return {
+        "cpu": target.cpu,
+        "features": ",".join(target.features),
+        "triple": target.triple,
+        "float_abi": target.float_abi,
+        **({"gpu": str(target.gpu)} if target.gpu else {}),
+    }
+
+
 def _function(function: Function) -> dict[str, object]:
     return {
         "name": function.name,
         "symbol": function.symbol,
         "has_sizes": function.is_dynamic,
-        "inputs": [_port(port) for port in function.inputs],
-        "outputs": [_port(port) for port in function.outputs],
+        "inputs": [describe_port(port) for port in function.inputs],
+        "outputs": [describe_port(port) for port in function.outputs],
     }
 
 
-def _port(port: Port) -> dict[str, object]:
+def describe_port(port: Port) -> dict[str, object]:
     return {
         "name": port.name,
         "shape": port.shape,

@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 
 from aot.dialects.builtin import Module
+from aot.dialects.device import target_of
 from aot.emit.manifest import manifest_of
 from aot.emit.outline import outline_program
 from aot.emit.resources import render, runtime_file
 from aot.options import Options
+from aot.targets.gpu_catalog import PLANNED_TARGETS
 
 RUNTIME_FILES = ("aot_runtime.h", "aot_scalars.h", "aot_runtime.c")
 BUILD_FILES = (
@@ -22,6 +24,10 @@ BUILD_FILES = (
 
 def emit_program(module: Module, options: Options) -> dict[str, bytes]:
     """The files of a HAL module's output folder, by relative path."""
+    if target_of(module).name in PLANNED_TARGETS:
+        from aot.emit.gpu.plan import emit_plan  # a compile for a CPU does not load GPU back ends
+
+        return emit_plan(module, options)
     outline = outline_program(module, options)
     manifest = manifest_of(outline)
     if outline.device:

@@ -72,7 +72,8 @@ class _Bench:
         self.entry = program.manifest["functions"][function.index]
         self.inputs = list(map(Port.to_memory, function.inputs, arrays))
         self.dims = function.dims_of(arrays)
-        self.arena_bytes, *output_dims = self._sizes()
+        arena_bytes, *output_dims = self._sizes()
+        self.arena_bytes = max(arena_bytes, program.manifest["arena_bytes"])
         self.buffers = self._buffers(output_dims)
         self.samples = b"".join(array.tobytes() for array in self.inputs)
         self.painted_bytes = max(16384, 2 * program.manifest["stack_bytes"]) // 16 * 16
@@ -117,7 +118,7 @@ class _Bench:
     def _sizes(self) -> list[int]:
         program = self.program
         if not self.function.has_sizes:
-            return [program.manifest["arena_bytes"]]
+            return [program.manifest.get("device", program.manifest)["arena_bytes"]]
         instance = (
             NativeInstance(program)
             if program.board is NATIVE
@@ -153,7 +154,9 @@ class _Bench:
         if is_native:
             images += [timed]
         if is_native and self.per_dispatch:
-            wraps = [f"-Wl,--wrap={kernel['symbol']}" for kernel in manifest["dispatches"]]
+            symbols = [kernel["symbol"] for kernel in manifest["dispatches"]]
+            symbols = ["aot_vulkan_dispatch"] if self.program.target.gpu else symbols
+            wraps = [f"-Wl,--wrap={symbol}" for symbol in symbols]
             images += [
                 replace(
                     timed, file="kernels.elf", sources=["kernels.c"], link_flags=link_flags + wraps

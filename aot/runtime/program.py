@@ -13,6 +13,7 @@ from aot.options import Options
 from aot.runtime.ports import Signature
 from aot.targets.boards import NATIVE, board_for
 from aot.targets.catalog import missing_host_features, resolve_target
+from aot.targets.gpu_catalog import PLANNED_TARGETS
 
 _MOST_THREADS = 1024  # from aot_thread_pool.h
 
@@ -27,6 +28,11 @@ class Program:
                 raise ValueError(f"its format_version is not {FORMAT_VERSION}")
             self.name: str = manifest["name"]
             self.target = resolve_target(Options(manifest["target"], **manifest["target_options"]))
+            if self.target.name in PLANNED_TARGETS:
+                raise UsageError(
+                    f"{self.name} is for {self.target.name}, which has no C runtime, so aot cannot "
+                    "run it; follow the plan in its manifest, or compile it with --target vulkan"
+                )
             self.signatures: dict[str, Signature] = {
                 function["name"]: Signature.read(index, function)
                 for index, function in enumerate(manifest["functions"])

@@ -10,15 +10,18 @@ from aot.targets.description import Target
 from aot.targets.gpu import Gpu
 from aot.targets.gpu_text import parse_gpu
 from aot.targets.gpus import DEFAULT_GPU, GPUS, METAL, WEBGPU, named_gpu
+from aot.targets.local_gpu import local_gpu
 from aot.targets.spirv_environment import parse_features
 
 VULKAN = "vulkan"
-# Each with its summary, and the device that it has unless `--gpu` names another.
+# Each with its summary, and the device that it has unless `--gpu` names another for Vulkan.
 GPU_TARGETS = {
     VULKAN: ("a GPU through Vulkan; --gpu says which", GPUS[DEFAULT_GPU]),
     "metal": ("MSL shaders and a dispatch plan, with no C runtime", METAL),
     "webgpu": ("WGSL shaders and a dispatch plan, with no C runtime", WEBGPU),
 }
+PLANNED_TARGETS = GPU_TARGETS.keys() - {VULKAN}
+LOCAL = "local"
 
 
 def resolve_gpu_target(name: str, options: Options) -> Target:
@@ -33,6 +36,8 @@ def resolve_gpu_target(name: str, options: Options) -> Target:
         flag = "--float-abi" if options.kernels == "llvm" else "--kernels"
         raise UsageError(f"{flag} is for CPUs, and {name} is a GPU target")
     gpu = GPU_TARGETS[name][1] if options.gpu is None else describe_gpu(options.gpu)
+    if name != VULKAN and replace(gpu, features="") != replace(GPU_TARGETS[name][1], features=""):
+        raise UsageError(f"target {name} has one description; --gpu is for target {VULKAN}")
     if options.features:
         parse_features(options.features)
         gpu = replace(gpu, features="".join(options.features.split()))
@@ -57,4 +62,6 @@ def resolve_gpu_target(name: str, options: Options) -> Target:
 
 def describe_gpu(text: str) -> Gpu:
     """`text` is a name, or the attribute."""
+    if text == LOCAL:
+        return local_gpu()
     return parse_gpu(text) if text.lstrip().startswith(("#", "<")) else named_gpu(text)

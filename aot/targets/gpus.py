@@ -202,8 +202,8 @@ GPUS = {
     for family, names in FAMILIES.values()
     for name, arch, count in _ENTRY.findall(names)
 }
-# Families whose models are too many to list: each is its own `arch`.
-_NUMBERED = {r"adreno-[0-9]{3}l?": _ADRENO}
+# Names that a model's number may follow, which is then part of `arch`.
+_NUMBERED = {"adreno": r"-[0-9]{3}l?"}
 
 METAL = replace(_FULL, arch="apple", features=_BASELINE.features, compute=_MOBILE_TYPES | {"int64"})
 WEBGPU = replace(
@@ -213,13 +213,21 @@ WEBGPU = replace(
 )
 
 
+def names_by_family() -> dict[str, list[str]]:
+    listed = {}
+    for family, (_, entries) in FAMILIES.items():
+        names = [name for name, _, _ in _ENTRY.findall(entries)]
+        listed[family] = names + [f"{name}-NNN" for name in names if name in _NUMBERED]
+    return listed
+
+
 def find_gpu(name: str) -> Gpu | None:
     """Letter case is ignored, and so is what follows the name in a triple such as `a-b-linux`."""
     name = name.lower()
     for candidate in (name, name.rsplit("-", 2)[0]) if name.count("-") >= 2 else (name,):
-        for pattern, family in _NUMBERED.items():
-            if re.fullmatch(pattern, candidate):
-                return replace(family, arch=candidate)
+        for stem, number in _NUMBERED.items():
+            if re.fullmatch(stem + number, candidate):
+                return replace(GPUS[stem], arch=candidate)
         if candidate in GPUS:
             return GPUS[candidate]
     return None

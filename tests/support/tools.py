@@ -19,6 +19,8 @@ DEBIAN_PACKAGES = {
     "cmake": "cmake",
     "clang": "clang",
     "chromium": "chromium",
+    "spirv-cross": "spirv-cross",
+    "spirv-val": "spirv-tools",
     "arm-none-eabi-gcc": "gcc-arm-none-eabi",
     "riscv64-unknown-elf-gcc": "gcc-riscv64-unknown-elf",
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu",
@@ -27,7 +29,6 @@ DEBIAN_PACKAGES = {
     "qemu-system-riscv64": "qemu-system-misc",
     "qemu-aarch64": "qemu-user",
     "qemu-riscv64": "qemu-user",
-    "qemu-x86_64": "qemu-user",
     "qemu-x86_64": "qemu-user",
 }
 

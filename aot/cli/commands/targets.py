@@ -1,25 +1,53 @@
-"""Lists the targets, or describes one."""
+"""Lists the targets, or describes one of them or a GPU."""
 
 from __future__ import annotations
 
 import argparse
+import textwrap
 
 from aot.cli.summary import table
+from aot.errors import UsageError, did_you_mean
 from aot.options import Options
 from aot.targets.catalog import TARGET_NAMES, resolve_target, summary_of
+from aot.targets.gpu import Gpu
+from aot.targets.gpu_catalog import GPU_TARGETS, LOCAL, VULKAN, describe_gpu
+from aot.targets.gpus import GPUS, find_gpu, names_by_family
+from aot.targets.spirv_environment import spirv_environment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="the target to describe")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="the target or the GPU to describe")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.name is None:
-        rows = [(name, summary_of(name)) for name in TARGET_NAMES]
+    name = arguments.name
+    if name is None:
+        lines = table([(each, summary_of(each)) for each in TARGET_NAMES])
+    elif name in GPU_TARGETS:
+        lines = [f"{name}  {summary_of(name)}", "", *_describe_gpu(GPU_TARGETS[name][1])]
+        lines += ["", *_list_gpus()] if name == VULKAN else []
+    elif name in TARGET_NAMES:
+        lines = table(_describe(name))
+    elif name == LOCAL or "<" in name or find_gpu(name):
+        lines = _describe_gpu(describe_gpu(name))
     else:
-        rows = _describe(arguments.name)
-    print("\n".join(table(rows)))
+        remedy = did_you_mean(name.lower(), [*TARGET_NAMES, *GPUS, LOCAL])
+        listed = f"; choose from {', '.join(TARGET_NAMES)}, or a GPU of `aot targets {VULKAN}`"
+        raise UsageError(f"unknown target {name!r}{remedy or listed}")
+    print("\n".join(lines))
     return 0
+
+
+def _describe_gpu(gpu: Gpu) -> list[str]:
+    return [str(gpu), "", str(spirv_environment(gpu))]
+
+
+def _list_gpus() -> list[str]:
+    rows = [("This machine's", LOCAL)]
+    for family, names in names_by_family().items():
+        lines = textwrap.wrap(" ".join(names), 76, break_on_hyphens=False)
+        rows += [("" if number else family, line) for number, line in enumerate(lines)]
+    return table(rows)
 
 
 def _describe(name: str) -> list[tuple[str, str]]:

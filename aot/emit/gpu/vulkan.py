@@ -113,7 +113,6 @@ class VulkanProgram:
 
     def describe(self, manifest: dict[str, Any]) -> None:
         """Adds to a manifest that is otherwise a CPU's."""
-        manifest["target_options"]["gpu"] = str(self.target.gpu)
         manifest["runtime_sources"] += SOURCES
         manifest["thread_pool_sources"] = []
         manifest["libraries"] += ["dl"]
