@@ -80,7 +80,8 @@ static void take_pieces(worker_t *owner, size_t number) {
   for (offer_t offer = offer_of(owner); offer.next != offer.end && number < offer.workers;) {
     const int left = offer.end - offer.next;
     const int taken = is_own ? left - left / 4 : left - left / 2;
-    const size_t from = is_own ? offer.next : (size_t)(offer.end - taken), to = from + (size_t)taken;
+    const size_t from = is_own ? offer.next : (size_t)(offer.end - taken);
+    const size_t to = from + (size_t)taken;
     offer_t rest = offer;
     if (is_own) {
       rest.next = (uint8_t)to;

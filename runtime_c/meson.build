@@ -18,8 +18,22 @@ if host_machine.system() == 'linux'
   static_library('aot_vulkan', vulkan_sources, c_args: ['-Wconversion', '-Wshadow'])
 endif
 
+if host_machine.system() == 'linux'
+  thread_pool = static_library(
+    'aot_thread_pool',
+    'aot_thread_pool.c',
+    c_args: ['-Wconversion', '-Wshadow'],
+    dependencies: dependency('threads'),
+  )
+  aot_thread_pool_dep = declare_dependency(link_with: thread_pool, include_directories: '.')
+endif
+
 if meson.can_run_host_binaries() and import('fs').is_dir('tests')
   foreach name : ['module', 'moves', 'scalars']
     test(name, executable('test_' + name, f'tests/test_@name@.c', dependencies: aot_runtime_dep))
   endforeach
+  if host_machine.system() == 'linux'
+    source = 'tests/test_thread_pool.c'
+    test('thread_pool', executable('test_thread_pool', source, dependencies: aot_thread_pool_dep))
+  endif
 endif

@@ -1,19 +1,14 @@
 """Generated and awkward programs, compiled and run, against the reference interpreter."""
 
 import os
-from pathlib import Path
 from random import Random
 
-import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from aot.dialects import func
-from aot.frontends.mlir import import_mlir
-from aot.ir.types import ComplexType, is_integer
-from aot.reference.scalars import convert
 from tests.support import programs
+from tests.support.programs.awkward import awkward_programs
 from tests.support.programs.comparison import compare
 from tests.support.tools import require_tools
 
@@ -54,20 +49,7 @@ def test_generated_programs(options, tools, tmp_path):
     check()
 
 
-def whole_numbers(type_, random):
-    numbers = random.integers(-128, 128, type_.shape)
-    if isinstance(type_.element, ComplexType):
-        return convert(numbers % 7 + 1j * (numbers % 5), type_.element)
-    return convert(numbers if is_integer(type_.element) else numbers % 7 - 3, type_.element)
-
-
 @BUILDS
 def test_awkward_programs(options, tools):
     require_tools(*tools)
-    text = Path(programs.__file__).with_name("awkward.mlir").read_text()
-    random = np.random.default_rng(0)
-    calls = {
-        function.symbol: [whole_numbers(argument.type, random) for argument in function.arguments]
-        for function in import_mlir(text, "awkward.mlir").all(func.Func)
-    }
-    compare(text, calls, **options)
+    compare(*awkward_programs(), **options)

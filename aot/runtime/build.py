@@ -22,6 +22,8 @@ from aot.targets.boards import NATIVE
 
 _C_FLAGS = ("-O2", "-g0", "-ffp-contract=off", "-ffunction-sections", "-fdata-sections")
 _LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,-z,noexecstack")
+# A build id is a hash of the whole file, which doubles the time to link large weights.
+_LIBRARY_FLAGS = ("-shared", "-Wl,-Bsymbolic", "-Wl,--build-id=none", "-pthread")
 _SPARE_STACK_BYTES = 256 << 10  # on an emulated board, for the server's own frames
 
 
@@ -73,7 +75,7 @@ def _build_library(program: Program, runner: bytes) -> Path:
         ["runner.c", *others],
         [*_in_model(manifest["objects"]), "runtime.o"],
         [*_C_FLAGS, "-fPIC"],
-        [*_LINK_FLAGS, "-shared", "-Wl,-Bsymbolic", "-pthread", *_libraries(program)],
+        [*_LINK_FLAGS, *_LIBRARY_FLAGS, *_libraries(program)],
     )
     return _build(program, [link], files)[0]
 

@@ -56,7 +56,7 @@ class Model:
         )
         is_reentrant = is_native and program.is_stateless and threads == 1
         try:
-            self._seats = Seats(make_instance, len(os.sched_getaffinity(0)) if is_reentrant else 1)
+            self._seats = Seats(make_instance, (os.cpu_count() or 1) if is_reentrant else 1)
         except FailureError as failure:
             raise RunError(f"{program.name} could not start: {failure}") from None
         try:

@@ -11,12 +11,16 @@ from tests.support.tools import require_tools
 MAIN = """
 #include "a.h"
 #include "b.h"
+#include "runtime/aot_thread_pool.h"
 int main(void) {
   static AOT_ALIGNED(A_ARENA_ALIGNMENT) uint8_t one[A_ARENA_SIZE], two[B_ARENA_SIZE];
   a_t a;
   b_t b;
   int32_t x[4] = {1, 1, 1, 1}, y[4], z[4];
   if (a_init(&a, one, sizeof one) || b_init(&b, two, sizeof two)) return 1;
+#ifdef WITH_POOL
+  if (a_set_parallel_for(&a, aot_thread_pool_run, aot_thread_pool_create(2), 2, NULL, 0)) return 1;
+#endif
   return a_main(&a, x, y) || b_main(&b, y, z) || z[3] != 7;
 }
 """
@@ -46,7 +50,8 @@ def test_meson_subprojects(project):
     text = """
 project('app', 'c', default_options: ['c_std=c99', 'warning_level=3', 'werror=true'])
 models = [dependency('a', fallback: 'a'), subproject('b').get_variable('b_dep')]
-executable('app', 'main.c', dependencies: models)
+pool = subproject('a').get_variable('a_thread_pool_dep')
+executable('app', 'main.c', c_args: '-DWITH_POOL', dependencies: [models, pool])
 """
     write_files(project, {"meson.build": text})
     assert "WARNING" not in build_with_meson(project)
@@ -57,7 +62,8 @@ def test_cmake_subdirectories(project):
     text = """
 add_subdirectory(subprojects/a)
 add_subdirectory(subprojects/b)
-target_link_libraries(app PRIVATE aot::a aot::b)
+target_link_libraries(app PRIVATE aot::a aot::b aot_thread_pool)
+target_compile_definitions(app PRIVATE WITH_POOL)
 """
     check_with_cmake(project, text)
 
