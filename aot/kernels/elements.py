@@ -5,6 +5,7 @@ from __future__ import annotations
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.attributes import Dense
 from aot.ir.types import I8, INDEX, ComplexType, FloatType, IntegerType, ScalarType, storage_bits
+from aot.kernels import gpu_ir
 from aot.kernels import loop_ir as ir
 from aot.kernels.loop_builder import LoopBuilder
 from aot.kernels.loop_ir import Expr, Index, Place, ValueType
@@ -71,9 +72,13 @@ def store(
     bits = storage_bits(element)
     if bits < 8:
         offset, shift = _packed_position(builder, index, bits)
-        mask = ir.apply(Kind.XORI, ir.apply(Kind.SHLI, (1 << bits) - 1, shift), -1)
-        others = ir.apply(Kind.ANDI, builder.load(ValueType(I8), place, offset), mask)
+        mask = ir.apply(Kind.SHLI, (1 << bits) - 1, shift)
         field = ir.apply(Kind.SHLI, resize(parts[0], I8, Kind.EXTUI), shift)
+        if builder.target.gpu is not None:  # Other invocations store to the same byte.
+            builder.statements.append(gpu_ir.StoreBits(place, offset, field, mask))
+            return
+        byte = builder.load(ValueType(I8), place, offset)
+        others = ir.apply(Kind.ANDI, byte, ir.apply(Kind.XORI, mask, -1))
         builder.store(ir.apply(Kind.ORI, others, field), place, offset)
         return
     lanes, extension = parts[0].type.lanes, Kind.EXTUI if element.bits == 1 else Kind.EXTSI

@@ -116,7 +116,7 @@ def print_shader(kernel: ir.Kernel, target: Target) -> str:
 
 
 def _type(type_: ir.ValueType) -> str:
-    name = {I1: "bool", I32: "u32", F32: "f32"}[type_.element]  # type: ignore[index]
+    name = {I1: "bool", I32: "u32", F32: "f32"}[type_.element]
     return name if type_.lanes == 1 else f"vec{type_.lanes}<{name}>"
 
 

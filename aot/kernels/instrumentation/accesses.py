@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 
 from aot.kernels import loop_ir as ir
+from aot.kernels.gpu_ir import StoreBits, WorkgroupMemory
 from aot.kernels.instrumentation.recorder import RING, Recorder
 
 Body = tuple[ir.Statement, ...]
@@ -59,7 +60,11 @@ def _marks(node: ir.Statement | ir.Expr) -> Iterator[ir.RecordAccess]:
         for child in held if isinstance(held, tuple) else (held,):
             if isinstance(child, ir.Expr):
                 yield from _marks(child)
-    if isinstance(node, ir.Load | ir.Store) and node.place != RING:
+    if isinstance(node, StoreBits):
+        yield ir.RecordAccess(node.place, node.offset, 1, is_store=True)
+    elif isinstance(node, ir.Load | ir.Store):
+        if node.place == RING or isinstance(node.place, WorkgroupMemory):
+            return
         type_ = node.value.type if isinstance(node, ir.Store) else node.type
         length = type_.lanes * type_.element.bits // 8
         yield ir.RecordAccess(node.place, node.offset, length, isinstance(node, ir.Store))

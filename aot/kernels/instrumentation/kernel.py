@@ -15,6 +15,7 @@ from aot.kernels import elements
 from aot.kernels import loop_ir as ir
 from aot.kernels.build import bound_tensors, build_kernel, job_of, plan_of, runs_each_op
 from aot.kernels.evaluator import Evaluator
+from aot.kernels.instrumentation import invocations
 from aot.kernels.instrumentation.accesses import lower_accesses, mark_accesses
 from aot.kernels.instrumentation.printing import record_text
 from aot.kernels.instrumentation.recorder import KEY, Recorder
@@ -64,6 +65,7 @@ class _ProbingEvaluator(Evaluator):
             if isinstance(op, instrument.RecordValue):
                 recorder.value(op.ordinal, scalars[0], types[0])
             elif isinstance(op, instrument.Print):
+                invocations.check_printable(op, types, self.builder.target)
                 record_text(recorder, op.format, [parts[0] for parts in scalars], types)
 
 
@@ -90,34 +92,43 @@ def _marked(executable: hal.Executable, symbol: str, target: Target) -> ir.Kerne
     workgroups = plan_of(job_of(executable, target), executable.schedule).workgroups
     builder = _AddingBuilder(target, "outer")
 
+    probes = [op for op in executable.body.entry if isinstance(op, instrument.Probe)]
+    of_tensors = [op for op in probes if any(value.is_tensor for value in op.watched)]
+    is_key_needed = ring.records_accesses or executable.find(instrument.Workgroup)[0].result.users
+
     def start_workgroup(number: ir.Expr) -> tuple[_ProbingEvaluator, ir.Expr]:
         with builder.nested() as top_scalars:  # They may depend on the key.
             top = _ProbingEvaluator(builder, Views(executable), tensors, scalars)
         count = builder.let(top.affine(workgroups))
-        Recorder(builder, ring.size).workgroup(scalars[-1], number, count)
+        recorder = Recorder(builder, ring.size)
+        if target.gpu is None:
+            recorder.workgroup(scalars[-1], number, count)
+        else:
+            invocations.record_workgroup(recorder, scalars[-1], number, count, bool(is_key_needed))
         builder.statements += top_scalars
         return top, count
 
     # If nothing but the record needs the key, it goes in the schedule's own loop, where there is
     # one. What the schedule does once before that loop is then not done for each workgroup.
-    is_key_needed = ring.records_accesses or executable.find(instrument.Workgroup)[0].result.users
-    if not is_key_needed and (loop := _own_workgroup_loop(plain)):
+    if not is_key_needed and target.gpu is None and (loop := _own_workgroup_loop(plain)):
         start_workgroup(loop.counter)
         loop = replace(loop, body=(*builder.statements, *loop.body))
         return replace(plain, body=(*plain.body[:-1], loop))
 
     start, stop = (replace(each, name=f"{each.name}_workgroup") for each in (first, end))
-    probes = [op for op in executable.body.entry if isinstance(op, instrument.Probe)]
-    of_tensors = [op for op in probes if any(value.is_tensor for value in op.watched)]
-    with builder.loop(stop, start, hint="workgroup") as workgroup:
+    with builder.nested():  # Only its scalars are wanted.
+        total = _ProbingEvaluator(builder, Views(executable), tensors, scalars).affine(workgroups)
+    with invocations.workgroups(builder, start, stop, total if of_tensors else None) as workgroup:
         top, count = start_workgroup(workgroup)
         for op in probes:
             if op not in of_tensors:
-                top.record(op, top.values)
+                with invocations.once(builder):
+                    top.record(op, top.values)
         builder.statements += [ir.Define(first, workgroup), ir.Define(end, workgroup + 1)]
         builder.statements += mark_accesses(plain.body) if ring.records_accesses else plain.body
         for op in of_tensors:
-            with builder.when(ir.apply(Kind.CMPI_EQ, end, count)):
+            invocations.finish_stores(builder)
+            with builder.when(ir.apply(Kind.CMPI_EQ, end, count)), invocations.once(builder):
                 _record_elements(top, op)
     return replace(plain, scalars=(*scalars, start, stop), body=tuple(builder.statements))
 

@@ -39,11 +39,16 @@ class Recorder:
         self.builder, self.ring_bytes = builder, ring_bytes
 
     def workgroup(self, site: Expr, number: Expr, count: Index) -> None:
-        self.builder.statements.append(ir.Define(KEY, self._reserve(2 * SLOT_BYTES)))
+        self.builder.statements.append(ir.Define(KEY, self.start_workgroup(site, number, count)))
+
+    def start_workgroup(self, site: Expr, number: Expr, count: Index) -> Expr:
+        """Writes the record, and gives its key."""
+        key = self._reserve(2 * SLOT_BYTES)
         # The tag and site, the id and the count in x, y and z, and the processor.
         fields = (site * 256 + int(Tag.WORKGROUP), number, 0, 0, count, 1, 1, 0)
         for position, field in enumerate(fields):
-            self.builder.store(unsigned(field, I32), RING, KEY + 4 * position)
+            self.builder.store(unsigned(field, I32), RING, key + 4 * position)
+        return key
 
     def access(self, access: ir.RecordAccess) -> None:
         address = unsigned(ir.AddressOf(ir.INDEX_VALUE, access.place, access.offset))

@@ -8,7 +8,7 @@ of an i32, float tests are ordered, and `DIVF` and `SQRT` need not be exact.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from aot.dialects.scalar_kinds import Kind
@@ -16,6 +16,7 @@ from aot.errors import ModelError
 from aot.ir.types import F64, I64, FloatType
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
+from aot.kernels.numerics.terms import Term
 from aot.kernels.shaders import exact_floats, memory, scalars
 from aot.kernels.shaders.builder import FoldingBuilder, signed
 from aot.kernels.shaders.rewriter import (
@@ -33,7 +34,7 @@ from aot.targets.description import Target
 PARAMETERS = ir.Buffer("parameters")
 # Mesa's software drivers end every loop of a shader once its loops have run this often in all.
 _MOST_SAFE_ITERATIONS = 65000
-_LIBRARY = {
+_LIBRARY: dict[str, Callable[..., Term]] = {
     "fmod": exact_floats.remainder,
     "fmodf": exact_floats.remainder,
     "fmaf": exact_floats.fused_multiply_add,

@@ -82,7 +82,7 @@ def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float
     }
     spans = {**sizes, **dict.fromkeys(nest.reduction_loops[-1:], depth)}
 
-    def access_cycles(access: Access, is_store: bool = False) -> float:
+    def access_cycles(access: Access, is_store: bool = False) -> int:
         count = math.prod(size for loop, size in spans.items() if loop in access.loops)
         runs = (size for n, size in spans.items() if n not in ragged and is_contiguous(access, n))
         lanes = max(runs, default=1)
@@ -90,7 +90,7 @@ def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float
         if rest:
             return count * (_ATOMIC_CYCLES if is_store else grid.WORD_CYCLES + grid.ACCESS_CYCLES)
         accesses = words // math.gcd(words, 4)
-        return count / lanes * (words * grid.WORD_CYCLES + accesses * grid.ACCESS_CYCLES)
+        return count // lanes * (words * grid.WORD_CYCLES + accesses * grid.ACCESS_CYCLES)
 
     stages = [stage for stage in nest.stages if stage is not nest.update]
     ends = points * sum(bodies.instruction_estimate(stage.generic) for stage in stages)
