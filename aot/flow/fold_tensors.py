@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aot.dialects import arith, flow, linalg, linalg_ext, tensor, util
+from aot.dialects import arith, flow, linalg, tensor
 from aot.dialects.builder import Builder, dynamic_sizes
 from aot.dialects.builtin import Module
+from aot.dialects.dimensions import dimension
 from aot.dialects.scalar_kinds import Kind
 from aot.flow.fold_scalars import SCALAR_PATTERNS
 from aot.flow.generics import is_transpose, uniform_element
@@ -15,7 +16,6 @@ from aot.ir.attributes import Dense
 from aot.ir.core import Op, Size, Value
 from aot.ir.rewrite import Pattern, apply_patterns
 from aot.ir.types import ScalarType, TensorType, element_type
-from aot.kernels.views import kept_axes
 from aot.reference.interpreter import evaluate_op
 
 # A result this small is worth storing even if its operands are smaller still.
@@ -23,52 +23,10 @@ _ALWAYS_FOLD_BYTES = 64
 _MOST_FOLDED_ITERATIONS = 1 << 26
 
 
-def _shaped_like(value: Value) -> Value | None:
-    """The operand whose shape a result has."""
-    match op := value.owner:
-        case linalg.Generic() | linalg_ext.Sort():
-            return op.outputs[value.position]
-        case linalg.Fill(output=like) | tensor.Insert(destination=like) | flow.Update(target=like):
-            return like
-        case tensor.InsertSlice(destination=like) | linalg_ext.Scatter(original=like):
-            return like
-        case linalg_ext.Scan():
-            return (op.output, op.accumulator)[value.position]
-        case util.OptimizationBarrier():
-            return op.values[value.position]
-    return None
-
-
-def _dimension(builder: Builder, value: Value, axis: int) -> Size:
-    """A dimension, from the operands of the ops that make `value` as far as they tell it."""
-    while (like := _shaped_like(value)) is not None:
-        value = like
-    shape = value.tensor_type.shape
-    if (extent := shape[axis]) is not None:
-        return extent
-    ordinal = shape[:axis].count(None)
-    match op := value.owner:
-        case tensor.Empty():
-            return op.dynamic_dims[ordinal]
-        case flow.Reshape() | flow.Splat():
-            return op.result_dims[ordinal]
-        case flow.Dispatch():
-            earlier = (result.tensor_type.shape for result in op.results[: value.position])
-            return op.result_dims[sum(each.count(None) for each in earlier) + ordinal]
-        case tensor.ExtractSlice():
-            return op.sizes[kept_axes(op.sizes, value.tensor_type)[axis]]
-        case flow.Slice():
-            return op.lengths[axis]
-        case tensor.Pad():
-            border = builder.size(Kind.ADDI, op.low[axis], op.high[axis])
-            return builder.size(Kind.ADDI, _dimension(builder, op.source, axis), border)
-    return builder.dim(value, axis)
-
-
 def resolved_shape(builder: Builder, value: Value) -> list[Size]:
     """The shape of `value` without reading it, with a value for each dynamic dimension."""
     return [
-        builder.index(_dimension(builder, value, axis)) if extent is None else extent
+        builder.index(dimension(builder, value, axis)) if extent is None else extent
         for axis, extent in enumerate(value.tensor_type.shape)
     ]
 
@@ -92,7 +50,7 @@ def _resolve_dim(op: tensor.Dim) -> Sequence[Value] | None:
     is_opaque = not isinstance(maker, Op) or maker.name.startswith("scf.")
     if is_opaque and type_.shape[axis] is None:
         return None
-    return [builder.index(_dimension(builder, op.source, axis))]
+    return [builder.index(dimension(builder, op.source, axis))]
 
 
 def result_shape(value: Value, dynamic_dims: Sequence[Value]) -> list[Size]:

@@ -9,8 +9,16 @@ from aot.dialects.builder import Builder
 from aot.frontends.builders.elementwise import broadcast, broadcast_map, broadcast_shape
 from aot.frontends.builders.number import Number, as_body
 from aot.frontends.builders.quantization import Epilogue
-from aot.frontends.builders.tensors import Shape, filled, require, reshape, shape_of
-from aot.frontends.builders.window import Window, padded, positions
+from aot.frontends.builders.tensors import (
+    Shape,
+    Sizes,
+    filled,
+    may_be_equal,
+    require,
+    reshape,
+    shape_of,
+)
+from aot.frontends.builders.window import AnyWindow, padded, positions
 from aot.ir.affine import Affine, AffineMap, dims
 from aot.ir.core import Value
 from aot.ir.types import ScalarType
@@ -37,11 +45,11 @@ def contract(
     builder: Builder,
     operands: tuple[Access, Access],
     loop_count: int,
-    shape: tuple[Shape, Shape],
+    shape: tuple[Sizes, Sizes],
     arithmetic: Arithmetic,
 ) -> Value:
     """The leading loops run over `shape`: the positions, then the channels of the result."""
-    channels, whole = shape[1], shape[0] + shape[1]
+    channels, whole = shape[1], (*shape[0], *shape[1])
     if arithmetic.bias is None:
         initial = filled(builder, whole, 0, arithmetic.accumulator)
     else:
@@ -57,14 +65,14 @@ def contract(
 def _slide(
     builder: Builder,
     source: Value,
-    window: Window,
+    window: AnyWindow,
     channels: Shape,
     weights: Access,
     input_channel: Affine,
     arithmetic: Arithmetic,
 ) -> Value:
     """Loops are the batch, the steps, `channels`, the taps, and any that `weights` adds."""
-    places = (shape_of(source)[0], *(slide.steps for slide in window))
+    places = (builder.dim(source, 0), *(slide.steps for slide in window))
     loops = dims(len(places) + len(weights[1]))
     taps = loops[len(places) + len(channels) :][: len(window)]
     indices = [loops[0], *positions(window, loops[1 : len(places)], taps), input_channel]
@@ -76,11 +84,11 @@ def _slide(
 
 
 def convolution(
-    builder: Builder, source: Value, weights: Value, window: Window, arithmetic: Arithmetic
+    builder: Builder, source: Value, weights: Value, window: AnyWindow, arithmetic: Arithmetic
 ) -> Value:
     """`weights` is [filters, taps..., channels of one group]."""
     filters, *taps, depth = shape_of(weights)
-    channels = shape_of(source)[-1]
+    channels = source.tensor_type.shape[-1] or 0
     groups = channels // depth if depth else 0
     require(
         builder,
@@ -95,11 +103,11 @@ def convolution(
 
 
 def depthwise_convolution(
-    builder: Builder, source: Value, weights: Value, window: Window, arithmetic: Arithmetic
+    builder: Builder, source: Value, weights: Value, window: AnyWindow, arithmetic: Arithmetic
 ) -> Value:
     """`weights` is [taps..., filters], with the filters of one input channel adjacent."""
     *taps, filters = shape_of(weights)
-    channels = shape_of(source)[-1]
+    channels = source.tensor_type.shape[-1] or 0
     require(
         builder,
         channels and filters % channels == 0,
@@ -122,11 +130,13 @@ def matmul(
 ) -> Value:
     """[..., rows, depth] times [..., depth, columns]. The leading dimensions broadcast."""
     steps = [-1 if flag else 1 for flag in (transpose_left, transpose_right)]
-    left_shape, right_shape = shape_of(left), shape_of(right)
+    left_shape, right_shape = builder.shape(left), builder.shape(right)
     require(builder, min(len(left_shape), len(right_shape)) >= 2, "it needs two matrices")
     rows, depth = left_shape[-2:][:: steps[0]]
     right_depth, columns = right_shape[-2:][:: steps[1]]
-    require(builder, depth == right_depth, f"rows of {depth} meet columns of {right_depth}")
+    require(
+        builder, may_be_equal(depth, right_depth), f"rows of {depth} meet columns of {right_depth}"
+    )
     batch = broadcast_shape(builder, [left_shape[:-2], right_shape[:-2]])
     row, column, inner = dims(len(batch) + 3)[-3:]
     operands = (

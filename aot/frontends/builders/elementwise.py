@@ -3,30 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from aot.dialects import tensor
 from aot.dialects.builder import Builder
 from aot.errors import ModelError
 from aot.frontends.builders.number import Formula, as_body, element_at
-from aot.frontends.builders.tensors import Shape, element_of, known_array, require, shape_of
+from aot.frontends.builders.tensors import (
+    Sizes,
+    element_of,
+    known_array,
+    may_be_equal,
+    require,
+    shape_text,
+    shapes_may_be_equal,
+)
 from aot.ir.affine import AffineMap, dim
 from aot.ir.attributes import Array
-from aot.ir.core import Value
+from aot.ir.core import Size, Value
 from aot.ir.types import I32, ScalarType
 
-
-def broadcast_shape(builder: Builder, shapes: Sequence[Shape]) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(str(list(shape)) for shape in shapes)
-        raise ModelError(f"shapes {listed} do not broadcast together", builder.location) from None
+_SizeT = TypeVar("_SizeT", bound=Size)
 
 
-def broadcast_map(source: Shape, result: Shape) -> AffineMap:
+def broadcast_shape(builder: Builder, shapes: Sequence[Sequence[_SizeT]]) -> tuple[_SizeT, ...]:
+    """A dynamic extent does not stretch: it must equal the others that are not 1."""
+    result = []
+    for axis in range(-max(map(len, shapes)), 0):
+        extents = [shape[axis] for shape in shapes if len(shape) >= -axis]
+        longer = [extent for extent in extents if extent != 1] or extents
+        if not may_be_equal(*longer):
+            listed = " and ".join(map(shape_text, shapes))
+            raise ModelError(f"shapes {listed} do not broadcast together", builder.location)
+        result.append(min(longer, key=_obscurity))
+    return tuple(result)
+
+
+def _obscurity(size: Size) -> int:
+    """Of sizes that must be equal, later ops can make most of a number, then of a dimension."""
+    return 0 if isinstance(size, int) else 1 if isinstance(size.owner, tensor.Dim) else 2
+
+
+def broadcast_map(source: Sizes, result: Sizes) -> AffineMap:
     aligned = enumerate(source, len(result) - len(source))
-    indices = (dim(axis) if extent == result[axis] else 0 for axis, extent in aligned)
+    indices = (0 if extent == 1 != result[axis] else dim(axis) for axis, extent in aligned)
     return AffineMap.of(len(result), indices)
 
 
@@ -34,16 +56,17 @@ def elementwise(
     builder: Builder, element: ScalarType, inputs: Sequence[Value], formula: Formula
 ) -> Value:
     """`formula` of the inputs' elements, cast to `element`."""
-    shape = broadcast_shape(builder, [shape_of(each) for each in inputs])
-    operands = [(each, broadcast_map(shape_of(each), shape)) for each in inputs]
+    shape = broadcast_shape(builder, [builder.shape(each) for each in inputs])
+    operands = [(each, broadcast_map(builder.shape(each), shape)) for each in inputs]
     body = as_body(lambda *numbers: formula(*numbers).to(element))
     return builder.tabulate(shape, element, operands, body)
 
 
-def broadcast(builder: Builder, source: Value, shape: Shape) -> Value:
-    fits = broadcast_shape(builder, [shape_of(source), shape]) == shape
-    require(builder, fits, f"shape {list(shape_of(source))} does not broadcast to {list(shape)}")
-    operand = (source, broadcast_map(shape_of(source), shape))
+def broadcast(builder: Builder, source: Value, shape: Sizes) -> Value:
+    own = builder.shape(source)
+    fits = shapes_may_be_equal(broadcast_shape(builder, [own, shape]), shape)
+    require(builder, fits, f"shape {shape_text(own)} does not broadcast to {shape_text(shape)}")
+    operand = (source, broadcast_map(own, shape))
     return builder.tabulate(shape, element_of(source), [operand], lambda _, element: element)
 
 

@@ -7,32 +7,40 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from aot.dialects import arith, tensor
-from aot.dialects.builder import Builder
-from aot.frontends.builders.number import Number, element_at, loop_counter
-from aot.frontends.builders.tensors import element_of, require, reshape, shape_of
+from aot.dialects.builder import Builder, tensor_type_of
+from aot.dialects.scalar_kinds import Kind
+from aot.frontends.builders.number import Number, element_at, loop_counter, size_number
+from aot.frontends.builders.tensors import (
+    Sizes,
+    element_of,
+    require,
+    reshape,
+    shape_text,
+    shapes_may_be_equal,
+)
 from aot.ir.affine import Affine, AffineMap, dim, dims
 from aot.ir.attributes import Array
 from aot.ir.core import Size, Value
-from aot.ir.types import TensorType
 
 
 def reindex(
-    builder: Builder, source: Value, shape: Sequence[int], indices: Sequence[Affine | int]
+    builder: Builder, source: Value, shape: Sizes, indices: Sequence[Affine | int]
 ) -> Value:
     """A tensor of `shape` whose element at (d0, d1, ...) is that of `source` at `indices`."""
     map_ = AffineMap.of(len(shape), indices)
     # An axis that a loop indexes directly must have that loop's extent.
     loops = (index.as_dim for index in map_.results)
-    used = tuple(n if d is None else shape[d] for n, d in zip(shape_of(source), loops, strict=True))
-    if used != shape_of(source):
+    own = builder.shape(source)
+    used = [n if d is None else shape[d] for n, d in zip(own, loops, strict=True)]
+    if used != own:
         source = window_at(builder, source, [0] * len(used), used)
-    if tuple(shape) == shape_of(source) and map_ == AffineMap.identity(len(shape)):
+    if list(shape) == used and map_ == AffineMap.identity(len(shape)):
         return source
     return builder.tabulate(shape, element_of(source), [(source, map_)], lambda _, x: x)
 
 
 def transpose(builder: Builder, source: Value, order: Sequence[int]) -> Value:
-    shape = shape_of(source)
+    shape = builder.shape(source)
     is_permutation = sorted(order) == list(range(len(shape)))
     require(builder, is_permutation, f"{list(order)} is not an order of {len(shape)} axes")
     result = [shape[axis] for axis in order]
@@ -42,11 +50,9 @@ def transpose(builder: Builder, source: Value, order: Sequence[int]) -> Value:
     return reindex(builder, source, result, [dim(order.index(a)) for a in range(len(shape))])
 
 
-def window_at(
-    builder: Builder, source: Value, offsets: Sequence[Size], sizes: Sequence[int]
-) -> Value:
+def window_at(builder: Builder, source: Value, offsets: Sizes, sizes: Sizes) -> Value:
     """A dense block of `source`. Offsets that are known only at run time are clamped."""
-    type_ = TensorType(tuple(sizes), element_of(source))
+    type_ = tensor_type_of(sizes, element_of(source))
     strides = (1,) * len(sizes)
     return builder.value(
         tensor.ExtractSlice(source, tuple(offsets), tuple(sizes), strides, types=[type_])
@@ -55,41 +61,75 @@ def window_at(
 
 def overwritten(builder: Builder, target: Value, block: Value, offsets: Sequence[Size]) -> Value:
     """`target` with `block` put at `offsets`, which are clamped so that it fits."""
-    sizes = shape_of(block)
+    sizes = tuple(builder.shape(block))
     return builder.value(
         tensor.InsertSlice(block, target, tuple(offsets), sizes, (1,) * len(sizes))
     )
 
 
+def strided(
+    builder: Builder, source: Value, starts: Sizes, counts: Sizes, steps: Sequence[int]
+) -> Value:
+    """Along each axis, `count` elements from `start` on, `step` apart. They must lie inside."""
+    if 0 in counts:
+        return builder.empty(counts, element_of(source))
+    steps = [1 if count == 1 else step for count, step in zip(counts, steps, strict=True)]
+    if all(step == 1 for step in steps):
+        is_whole = list(counts) == builder.shape(source)
+        return source if is_whole else window_at(builder, source, starts, counts)
+    loops = dims(len(counts))
+    known = [start for start in starts if isinstance(start, int)]
+    if len(known) == len(starts):
+        indices = [d * step + start for d, step, start in zip(loops, steps, known, strict=True)]
+        return reindex(builder, source, counts, indices)
+
+    def body(inner: Builder) -> Value:
+        places = (
+            loop_counter(inner, axis) * step + size_number(inner, start)
+            for axis, (start, step) in enumerate(zip(starts, steps, strict=True))
+        )
+        return element_at(source, *places).value
+
+    return builder.tabulate(counts, element_of(source), [], body)
+
+
 def sliced(builder: Builder, source: Value, ranges: Mapping[int, range]) -> Value:
     """The elements at `ranges`, by axis, which must lie inside `source`. Other axes stay whole."""
-    whole = [range(extent) for extent in shape_of(source)]
-    picked = [ranges.get(axis, each) for axis, each in enumerate(whole)]
-    shape = [len(each) for each in picked]
-    if picked == whole:
-        return source
-    if not all(shape):
-        return builder.empty(shape, element_of(source))
-    if all(each.step == 1 or len(each) == 1 for each in picked):
-        return window_at(builder, source, [each.start for each in picked], shape)
-    indices = [dim(axis) * each.step + each.start for axis, each in enumerate(picked)]
-    return reindex(builder, source, shape, indices)
+    counts = builder.shape(source)
+    starts, steps = [0] * len(counts), [1] * len(counts)
+    for axis, each in ranges.items():
+        starts[axis], counts[axis], steps[axis] = each.start, len(each), each.step
+    return strided(builder, source, starts, counts, steps)
 
 
 def reverse(builder: Builder, source: Value, axes: Sequence[int]) -> Value:
-    return sliced(builder, source, {axis: range(shape_of(source)[axis])[::-1] for axis in axes})
+    shape = builder.shape(source)
+    starts = [builder.size(Kind.SUBI, n, 1) if a in axes else 0 for a, n in enumerate(shape)]
+    steps = [-1 if axis in axes else 1 for axis in range(len(shape))]
+    return strided(builder, source, starts, shape, steps)
 
 
 def concatenate(builder: Builder, parts: Sequence[Value], axis: int) -> Value:
-    shapes = [shape_of(part) for part in parts]
-    others = {(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}
-    listed = ", ".join(str(list(shape)) for shape in shapes)
-    require(builder, len(others) == 1, f"shapes {listed} cannot be joined along axis {axis}")
-    kept = tuple(part for part in parts if shape_of(part)[axis]) or (parts[0],)
+    shapes = [builder.shape(part) for part in parts]
+    others = ([*shape[:axis], len(shape), *shape[axis + 1 :]] for shape in shapes)
+    problem = f"shapes {', '.join(map(shape_text, shapes))} cannot be joined along axis {axis}"
+    require(builder, shapes_may_be_equal(*others), problem)
+    kept = tuple(part for part in parts if part.tensor_type.shape[axis] != 0) or (parts[0],)
     if len(kept) == 1:
         return kept[0]
-    joined = (*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :])
-    return builder.value(tensor.Concat(kept, axis, types=[TensorType(joined, element_of(kept[0]))]))
+    joined = [min(sizes, key=lambda n: isinstance(n, Value)) for sizes in zip(*shapes, strict=True)]
+    joined[axis] = 0
+    for shape in shapes:
+        joined[axis] = builder.size(Kind.ADDI, joined[axis], shape[axis])
+    type_ = tensor_type_of(joined, element_of(kept[0]))
+    return reshape_to_known(
+        builder, builder.value(tensor.Concat(kept, axis, types=[type_])), joined
+    )
+
+
+def reshape_to_known(builder: Builder, source: Value, shape: Sizes) -> Value:
+    """`source`, whose maker does not state its dynamic dimensions, with those of `shape`."""
+    return source if source.tensor_type.is_static else builder.reshape(source, shape)
 
 
 def only_element(builder: Builder, source: Value) -> Value:
@@ -102,11 +142,12 @@ def only_element(builder: Builder, source: Value) -> Value:
 
 def pick(builder: Builder, source: Value, positions: Mapping[int, Array]) -> Value:
     """Along each axis of `positions`, the elements at those indices."""
-    shape = list(shape_of(source))
+    shape = builder.shape(source)
     indices, tables = list(dims(len(shape))), {}
     for axis, wanted in positions.items():
-        repeats = len(wanted) // max(shape[axis], 1)
-        if repeats and np.array_equal(wanted, np.arange(shape[axis]).repeat(repeats)):
+        extent = source.tensor_type.shape[axis] or 0
+        repeats = len(wanted) // max(extent, 1)
+        if repeats and np.array_equal(wanted, np.arange(extent).repeat(repeats)):
             indices[axis] //= repeats
         else:
             tables[axis] = wanted
@@ -132,7 +173,7 @@ def gather(
     builder: Builder, source: Value, indices: Value, axis: int, batch_rank: int = 0
 ) -> Value:
     """`source[..., indices, ...]`. Both share their first `batch_rank` axes."""
-    shape, index_shape = shape_of(source), shape_of(indices)
+    shape, index_shape = builder.shape(source), builder.shape(indices)
     shares = 0 <= batch_rank <= axis and shape[:batch_rank] == index_shape[:batch_rank]
     require(builder, shares, f"its operands do not share {batch_rank} batch dimensions")
     require(builder, shape[axis], "there is nothing to gather from")
@@ -149,18 +190,21 @@ def gather(
     return builder.tabulate(result, element_of(source), [(indices, index_map)], body)
 
 
-def gather_nd(builder: Builder, source: Value, indices: Value) -> Value:
-    """The last axis of `indices` holds positions along the first axes of `source`."""
-    shape, index_shape = shape_of(source), shape_of(indices)
-    fits = index_shape and 0 < index_shape[-1] <= len(shape) and all(shape)
-    require(builder, fits, f"indices of shape {list(index_shape)} do not fit {list(shape)}")
-    *outer, depth = index_shape
-    result = (*outer, *shape[depth:])
+def gather_nd(builder: Builder, source: Value, indices: Value, batch_rank: int = 0) -> Value:
+    """The last axis of `indices` holds positions along the axes of `source` after the batch's."""
+    shape, index_shape = builder.shape(source), builder.shape(indices)
+    outer, depth = index_shape[:-1], (indices.tensor_type.shape or (0,))[-1] or 0
+    fits = 0 < depth <= len(shape) - batch_rank and 0 <= batch_rank <= len(outer) and all(shape)
+    fits = fits and shapes_may_be_equal(shape[:batch_rank], outer[:batch_rank])
+    problem = f"indices of shape {shape_text(index_shape)} do not fit {shape_text(shape)}"
+    require(builder, fits, problem)
+    result = (*outer, *shape[batch_rank + depth :])
     maps = [AffineMap.of(len(result), [*dims(len(outer)), entry]) for entry in range(depth)]
 
     def body(inner: Builder, *leading: Value) -> Value:
+        batch = (loop_counter(inner, loop) for loop in range(batch_rank))
         rest = (loop_counter(inner, loop) for loop in range(len(outer), len(result)))
-        return element_at(source, *(Number(inner, each) for each in leading), *rest).value
+        return element_at(source, *batch, *(Number(inner, each) for each in leading), *rest).value
 
     return builder.tabulate(result, element_of(source), [(indices, each) for each in maps], body)
 
@@ -168,9 +212,9 @@ def gather_nd(builder: Builder, source: Value, indices: Value) -> Value:
 def rearrange(
     builder: Builder,
     source: Value,
-    split: Sequence[int],
+    split: Sizes,
     order: Sequence[int],
-    shape: Sequence[int],
+    shape: Sizes,
 ) -> Value:
     """`source` seen as `split`, transposed by `order`, and then seen as `shape`."""
     return reshape(builder, transpose(builder, reshape(builder, source, split), order), shape)

@@ -1,6 +1,8 @@
-"""Softmax and other normalisations along the last axis, in floats and in fixed point."""
+"""Softmax and other normalisations, in floats and in fixed point. The default axis is the last."""
 
 from __future__ import annotations
+
+from collections.abc import Collection
 
 from aot.dialects.builder import Builder
 from aot.dialects.scalar_kinds import Kind
@@ -13,6 +15,8 @@ from aot.frontends.builders.reduction import extreme, reduce
 from aot.frontends.builders.tensors import element_of, require
 from aot.ir.core import Value
 from aot.ir.types import I16, I32, ScalarType
+
+Axes = Collection[int]
 
 _DIFFERENCE_BITS = 5  # integer bits of `x - max`
 _SUM_BITS = 12  # integer bits of the sum of exponentials
@@ -28,12 +32,50 @@ def _row_sums(builder: Builder, inputs: list[Value], element: ScalarType, term: 
     return reduce(builder, inputs, axes, 0, element, lambda total, *each: total + term(*each))
 
 
-def softmax(builder: Builder, source: Value, beta: float) -> Value:
+def _maxima(builder: Builder, source: Value, axes: Axes | None) -> tuple[Value, Axes]:
+    """The largest elements along `axes`, by default the last one, and those axes."""
+    if axes is None:
+        return _row_maxima(builder, source), [source.tensor_type.rank - 1]
+    return extreme(builder, source, axes, largest=True), axes
+
+
+def _sums(builder: Builder, inputs: list[Value], axes: Axes, term: Formula) -> Value:
+    element = element_of(inputs[0])
+    return reduce(builder, inputs, axes, 0, element, lambda total, *each: total + term(*each))
+
+
+def softmax(builder: Builder, source: Value, beta: float, axes: Axes | None = None) -> Value:
     element = element_of(source)
-    inputs = [source, _row_maxima(builder, source)]
+    maxima, axes = _maxima(builder, source, axes)
+    inputs = [source, maxima]
     powers = elementwise(builder, element, inputs, lambda x, m: ((x - m) * beta).apply(Kind.EXP))
-    sums = _row_sums(builder, [powers], element, lambda power: power)
+    sums = _sums(builder, [powers], axes, lambda power: power)
     return elementwise(builder, element, [powers, sums], Number.__truediv__)
+
+
+def mean(builder: Builder, inputs: list[Value], axes: Axes, term: Formula = lambda x: x) -> Value:
+    """The mean of `term` of the inputs' elements along `axes`, for floats."""
+    count = builder.product([builder.dim(inputs[0], axis) for axis in axes])
+    sums = _sums(builder, inputs, axes, term)
+    return elementwise(builder, element_of(sums), [sums], lambda x: x / x.of_size(count))
+
+
+def moments(builder: Builder, source: Value, axes: Axes) -> tuple[Value, Value]:
+    """The mean, and then the variance about it, which keeps its precision far from zero."""
+    means = mean(builder, [source], axes)
+    return means, mean(builder, [source, means], axes, lambda x, m: (x - m) * (x - m))
+
+
+def standardize(
+    builder: Builder, source: Value, means: Value, variances: Value, epsilon: float
+) -> tuple[Value, Value]:
+    """`(source - means) / sqrt(variances + epsilon)`, and the reciprocal of that divisor."""
+    element = element_of(source)
+    factors = elementwise(
+        builder, element, [variances], lambda x: 1 / (x + epsilon).apply(Kind.SQRT)
+    )
+    inputs = [source, means, factors]
+    return elementwise(builder, element, inputs, lambda x, m, factor: (x - m) * factor), factors
 
 
 def _difference_multiplier(scale: float) -> Multiplier:
@@ -105,10 +147,11 @@ def softmax_int16(builder: Builder, source: Value, scale: float) -> Value:
     return elementwise(builder, I16, [powers, sums, reciprocals], share)
 
 
-def log_softmax(builder: Builder, source: Value) -> Value:
+def log_softmax(builder: Builder, source: Value, axes: Axes | None = None) -> Value:
     element = element_of(source)
-    inputs = [source, _row_maxima(builder, source)]
-    sums = _row_sums(builder, inputs, element, lambda x, m: (x - m).apply(Kind.EXP))
+    maxima, axes = _maxima(builder, source, axes)
+    inputs = [source, maxima]
+    sums = _sums(builder, inputs, axes, lambda x, m: (x - m).apply(Kind.EXP))
     logs = elementwise(builder, element, [sums], lambda total: total.apply(Kind.LOG))
     return elementwise(builder, element, [*inputs, logs], lambda x, m, log: x - m - log)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from aot.dialects import linalg, tensor
 from aot.dialects.builder import Builder
 from aot.dialects.scalar_kinds import Kind
-from aot.ir.core import Value
-from aot.ir.types import I1, INDEX, FloatType, ScalarType, element_type
+from aot.ir.core import Size, Value
+from aot.ir.types import I1, I64, INDEX, FloatType, ScalarType, element_type
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,12 @@ class Number:
     def constant(self, number: float, type_: ScalarType | None = None) -> Number:
         """A constant in the same body, by default of this number's type."""
         return Number(self.builder, self.builder.constant(number, type_ or self.type))
+
+    def of_size(self, size: Size) -> Number:
+        """A size as a number of this one's type."""
+        if isinstance(size, int):
+            return self.constant(size)
+        return Number(self.builder, size).to(I64).to(self.type)
 
     def _either(self, integer: Kind, real: Kind, *others: Term) -> Number:
         return self.apply(real if self.is_float else integer, *others)
@@ -141,6 +147,10 @@ Formula = Callable[..., Number]
 
 def loop_counter(builder: Builder, loop: int) -> Number:
     return Number(builder, builder.value(linalg.Index(loop)))
+
+
+def size_number(builder: Builder, size: Size) -> Number:
+    return Number(builder, builder.index(size))
 
 
 def element_at(source: Value, *positions: Number) -> Number:

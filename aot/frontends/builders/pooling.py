@@ -12,23 +12,23 @@ from aot.dialects.scalar_kinds import Kind
 from aot.frontends.builders.elementwise import elementwise
 from aot.frontends.builders.number import Formula, Number, Term, as_body
 from aot.frontends.builders.quantization import Encoding, Limits
-from aot.frontends.builders.tensors import element_of, filled, shape_of
-from aot.frontends.builders.window import Window, padded, positions
+from aot.frontends.builders.tensors import element_of, filled
+from aot.frontends.builders.window import AnyWindow, Window, padded, positions
 from aot.ir.affine import AffineMap, dims
 from aot.ir.core import Value
 from aot.ir.types import I32, ScalarType, numpy_dtype
 
 
-def _pool(
+def pool(
     builder: Builder,
     source: Value,
-    window: Window,
+    window: AnyWindow,
     neutral: float,
     accumulator: ScalarType,
     combine: Formula,
 ) -> Value:
     """`combine(so_far, element)` over each window."""
-    batch, *_, channels = shape_of(source)
+    batch, *_, channels = builder.shape(source)
     shape = (batch, *(slide.steps for slide in window), channels)
     loops = dims(len(shape) + len(window))
     kept, taps = loops[: len(shape)], loops[len(shape) :]
@@ -56,10 +56,10 @@ def _with_counts(
 
 
 def max_pool(
-    builder: Builder, source: Value, window: Window, output: Encoding, limits: Limits
+    builder: Builder, source: Value, window: AnyWindow, output: Encoding, limits: Limits
 ) -> Value:
     lowest = -math.inf if output.is_float else output.bounds()[0]
-    maxima = _pool(builder, source, window, lowest, output.element, Number.max)
+    maxima = pool(builder, source, window, lowest, output.element, Number.max)
     bounds = limits if output.is_float else output.bounds(limits)
     if bounds == ((None, None) if output.is_float else output.bounds()):
         return maxima
@@ -89,7 +89,7 @@ def average_pool(
         return nearest.clamp(*output.bounds(limits))
 
     accumulator = output.element if output.is_float else I32
-    sums = _pool(builder, source, window, 0, accumulator, Number.__add__)
+    sums = pool(builder, source, window, 0, accumulator, Number.__add__)
     return _with_counts(builder, sums, window, output.element, mean)
 
 
@@ -101,5 +101,5 @@ def l2_pool(
     def root(total: Number, count: Term) -> Number:
         return (total / count).apply(Kind.SQRT).clamp(*limits)
 
-    sums = _pool(builder, source, window, 0, output.element, lambda total, x: total + x * x)
+    sums = pool(builder, source, window, 0, output.element, lambda total, x: total + x * x)
     return _with_counts(builder, sums, window, output.element, root)

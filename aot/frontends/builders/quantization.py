@@ -13,7 +13,7 @@ from aot.dialects.scalar_kinds import Kind
 from aot.errors import ModelError
 from aot.frontends.builders.elementwise import elementwise
 from aot.frontends.builders.number import Number, Term
-from aot.frontends.builders.tensors import Shape, element_of
+from aot.frontends.builders.tensors import Sizes, element_of, reshape
 from aot.ir.core import Value
 from aot.ir.types import F32, I32, I64, FloatType, ScalarType
 
@@ -127,7 +127,7 @@ class Epilogue:
     factors: tuple[float, ...] = ()
     rounds_once: bool = False
 
-    def apply(self, builder: Builder, sums: Value, channels: Shape) -> Value:
+    def apply(self, builder: Builder, sums: Value, channels: Sizes) -> Value:
         """`channels` is the trailing part of the shape of `sums` that `factors` runs over."""
         element = self.output.element
         if not self.factors:
@@ -148,5 +148,6 @@ class Epilogue:
         if len(set(multipliers)) == 1:
             return elementwise(builder, element, [sums], lambda x: finish(x, *multipliers[0]))
         columns = np.array(multipliers, np.int32).T
-        tables = [builder.tensor(column.reshape(channels).copy()) for column in columns]
+        tables = [builder.tensor(column.copy()) for column in columns]
+        tables = [reshape(builder, table, channels) for table in tables]
         return elementwise(builder, element, [sums, *tables], finish)

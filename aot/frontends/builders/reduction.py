@@ -25,13 +25,13 @@ def reduce(
     combine: Formula,
 ) -> Value:
     """`combine(so_far, elements...)` along `axes`. Other inputs broadcast to the first."""
-    shape = shape_of(inputs[0])
+    shape = builder.shape(inputs[0])
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     loops_to_axes = AffineMap.of(len(shape), (dims(len(shape))[a] for a in kept + sorted(axes)))
     indices = loops_to_axes.inverse()
     start = filled(builder, [shape[axis] for axis in kept], initial, element)
     (result,) = builder.generic(
-        [(each, broadcast_map(shape_of(each), shape).after(indices)) for each in inputs],
+        [(each, broadcast_map(builder.shape(each), shape).after(indices)) for each in inputs],
         [(start, AffineMap.of(len(shape), dims(len(kept))))],
         as_body(lambda *numbers: combine(numbers[-1], *numbers[:-1])),
     )
@@ -58,11 +58,18 @@ def extreme_position(builder: Builder, source: Value, axis: int, *, largest: boo
 
 
 def running_sum(builder: Builder, source: Value, axis: int, *, inclusive: bool) -> Value:
-    shape, element = shape_of(source), element_of(source)
+    return running(builder, source, axis, 0, Number.__add__, inclusive=inclusive)
+
+
+def running(
+    builder: Builder, source: Value, axis: int, neutral: float, combine: Formula, *, inclusive: bool
+) -> Value:
+    """At each position along `axis`, the combination of the elements up to it."""
+    shape, element = builder.shape(source), element_of(source)
     body = Block([element, element])
     inner = builder.inside(body)
-    inner.add(linalg_ext.Yield((as_body(Number.__add__)(inner, *body.arguments),)))
-    totals = filled(builder, shape[:axis] + shape[axis + 1 :], 0, element)
+    inner.add(linalg_ext.Yield((as_body(combine)(inner, *body.arguments),)))
+    totals = filled(builder, shape[:axis] + shape[axis + 1 :], neutral, element)
     output = builder.empty(shape, element)
     scan = linalg_ext.Scan(source, output, totals, axis, inclusive, Region(body))
     return builder.add(scan).results[0]

@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from aot.dialects import arith, scf
-from aot.dialects.builder import Builder
+from aot.dialects.builder import Builder, tensor_type_of
 from aot.errors import ModelError
 from aot.ir.attributes import Array
-from aot.ir.core import Op, Value
+from aot.ir.core import Op, Size, Value
 from aot.ir.rewrite import is_removable
 from aot.ir.types import ScalarType
 from aot.reference.interpreter import evaluate_op
 
 Shape = tuple[int, ...]
+Sizes = Sequence[Size]  # a shape that may be dynamic
 
 
 def shape_of(value: Value) -> Shape:
     return value.tensor_type.static_shape
+
+
+def shape_text(shape: Sizes) -> str:
+    return f"[{', '.join(str(size) if isinstance(size, int) else '?' for size in shape)}]"
+
+
+def may_be_equal(*sizes: Size) -> bool:
+    """Whether the static ones agree. The program checks the others as it runs."""
+    return len({size for size in sizes if isinstance(size, int)}) <= 1
+
+
+def shapes_may_be_equal(*shapes: Sizes) -> bool:
+    have_one_rank = len({len(shape) for shape in shapes}) <= 1
+    return have_one_rank and all(may_be_equal(*sizes) for sizes in zip(*shapes, strict=True))
 
 
 def element_of(value: Value) -> ScalarType:
@@ -36,18 +50,21 @@ def checked_axis(builder: Builder, axis: int, rank: int) -> int:
     return axis % rank
 
 
-def filled(builder: Builder, shape: Sequence[int], number: float, element: ScalarType) -> Value:
+def filled(builder: Builder, shape: Sizes, number: float, element: ScalarType) -> Value:
     return builder.fill(builder.constant(number, element), shape)
 
 
-def reshape(builder: Builder, source: Value, shape: Sequence[int]) -> Value:
+def reshape(builder: Builder, source: Value, shape: Sizes) -> Value:
     """`source` under another shape. A constant stays a constant."""
-    fits = min(shape, default=0) >= 0 and math.prod(shape) == source.tensor_type.element_count
-    require(builder, fits, f"shape {list(shape_of(source))} cannot become {list(shape)}")
-    constant = arith.constant_of(source)
-    if constant is None or tuple(shape) == shape_of(source):
-        return builder.reshape(source, shape)
-    return builder.tensor(constant.array.reshape(shape))
+    before, static = builder.shape(source), [size for size in shape if isinstance(size, int)]
+    if list(shape) == before and tensor_type_of(shape, element_of(source)) == source.type:
+        return source
+    counts = builder.product(before), builder.product(shape)
+    fits = min(static, default=0) >= 0 and may_be_equal(*counts)
+    require(builder, fits, f"shape {shape_text(before)} cannot become {shape_text(shape)}")
+    if (constant := arith.constant_of(source)) and len(static) == len(shape):
+        return builder.tensor(constant.array.reshape(static))
+    return builder.reshape(source, shape)
 
 
 def known_array(value: Value) -> Array | None:

@@ -11,7 +11,7 @@ from aot.dialects.builder import Builder
 from aot.frontends.builders.tensors import element_of
 from aot.ir.affine import Affine
 from aot.ir.attributes import Array
-from aot.ir.core import Value
+from aot.ir.core import Size, Value
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,6 @@ class Slide:
         reach = (self.steps - 1) * self.stride + (self.size - 1) * self.dilation + 1
         return max(reach - self.before - self.extent, 0)
 
-    def position(self, step: Affine, tap: Affine) -> Affine:
-        """The index in the padded tensor."""
-        return step * self.stride + tap * self.dilation
-
     def taps_inside(self) -> Array:
         """For each step, how many of the window's elements are not padding."""
         starts = np.arange(self.steps) * self.stride - self.before
@@ -50,14 +46,29 @@ class Slide:
         return np.asarray(end - first)
 
 
+@dataclass(frozen=True)
+class OpenSlide:
+    """A window's path along an axis whose extent is dynamic."""
+
+    size: int
+    stride: int
+    dilation: int
+    before: Size
+    after: Size
+    steps: Size
+
+
 Window = Sequence[Slide]
+AnyWindow = Sequence[Slide | OpenSlide]
 
 
-def padded(builder: Builder, source: Value, window: Window, border: float) -> Value:
+def padded(builder: Builder, source: Value, window: AnyWindow, border: float) -> Value:
     low = [0, *(slide.before for slide in window), 0]
     high = [0, *(slide.after for slide in window), 0]
     return builder.pad(source, low, high, builder.constant(border, element_of(source)))
 
 
-def positions(window: Window, steps: Sequence[Affine], taps: Sequence[Affine]) -> list[Affine]:
-    return [slide.position(step, tap) for slide, step, tap in zip(window, steps, taps, strict=True)]
+def positions(window: AnyWindow, steps: Sequence[Affine], taps: Sequence[Affine]) -> list[Affine]:
+    """The indices in the padded tensor."""
+    places = zip(window, steps, taps, strict=True)
+    return [step * slide.stride + tap * slide.dilation for slide, step, tap in places]
