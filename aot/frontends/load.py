@@ -10,18 +10,18 @@ from pathlib import Path
 
 from aot.dialects.builtin import Module
 from aot.errors import Location, ModelError, UsageError
-from aot.files import read_file
+from aot.files import LFS_POINTER, read_file
 from aot.frontends.mlir import import_mlir
 from aot.frontends.tflite import import_tflite
 from aot.options import Options
 
-_FORMATS = "aot reads TensorFlow Lite (.tflite) and MLIR text (.mlir)"
+_FORMATS = "aot reads TensorFlow Lite (.tflite), ONNX (.onnx) and MLIR text (.mlir)"
 _FROM_KERAS = "convert it to .tflite with tf.lite.TFLiteConverter"
-_FROM_TORCH = "export the model to .tflite, or to MLIR with iree-turbine"
+_FROM_TORCH = "export the model with torch.onnx.export"
 
 # What users mistake for a model, by its first bytes.
 _NOT_MODELS = (
-    (rb"version https://git-lfs", "a Git LFS pointer, not the model; run `git lfs pull`"),
+    (LFS_POINTER, "a Git LFS pointer, not the model; run `git lfs pull`"),
     (rb"ML\xefR", "MLIR bytecode; print it as text with `iree-opt FILE -o model.mlir`"),
     (rb"\x89HDF", f"an HDF5 file, such as a Keras model; {_FROM_KERAS}"),
     (rb"PK\x03\x04.{26}(metadata|config)\.json", f"a Keras model; {_FROM_KERAS}"),
@@ -38,11 +38,6 @@ _NOT_MODELS = (
     ),
     (rb"\x93NUMPY", "a NumPy array, not a model; give arrays to `aot run` with --input=@FILE"),
     (rb"\x08\x01\x12", f"a TensorFlow SavedModel; {_FROM_KERAS}"),
-    (
-        rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
-        "an ONNX model, which aot cannot import; lower it to MLIR with `iree-import-onnx` and"
-        " `iree-compile --compile-to=input`",
-    ),
     (rb"\x0a.{1,4}\x0a.{1,200}\x12.(Placeholder|Const)", f"a TensorFlow graph; {_FROM_KERAS}"),
     (
         rb"(?!.{0,4096}func\.func)[^\0]{0,4096}0x54,\s*0x46,\s*0x4[cC],\s*0x33",
@@ -80,6 +75,11 @@ class Source:
     def is_tflite(self) -> bool:
         return self.data[4:8] == b"TFL3"
 
+    @property
+    def is_onnx(self) -> bool:
+        """Protobuf has no signature, but writers start with the IR version, then another field."""
+        return re.match(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", self.data) is not None
+
     def text(self) -> str:
         """The file as MLIR text, or an error that says what it is instead."""
         if not self.data.strip():
@@ -104,6 +104,11 @@ def load_model(source: Source | Path | bytes, options: Options) -> Module:
         source = Source(source) if isinstance(source, bytes) else Source.read(source)
     if source.is_tflite:
         return import_tflite(source.data, source.file, options)
+    if source.is_onnx:
+        # Here, because `onnx` is an extra, and slow to import.
+        from aot.frontends.onnx.importer import import_onnx
+
+        return import_onnx(source.data, source.file, options)
     if options.trace:
-        raise UsageError("--trace is for .tflite models; in MLIR, add {iree.tensor.trace} to an op")
+        raise UsageError("--trace is for .tflite and .onnx; in MLIR, add {iree.tensor.trace} to an op")
     return import_mlir(source.text(), source.file)

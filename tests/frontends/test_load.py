@@ -31,7 +31,6 @@ NOT_MODELS = {
     "a Python pickle": pickle.dumps({}),
     "an archive": zipped("model.tflite"),
     "a NumPy array": b"\x93NUMPY\x01\0",
-    "an ONNX model": b"\x08\x0a\x12\x07pytorch",
     "a web page": b"\n<!DOCTYPE html>",
     "UTF-16": MLIR.encode("utf-16"),
     "line 1 is not UTF-8": MLIR.encode("latin-1"),

@@ -1,0 +1,227 @@
+"""Operators that read or write at positions that a tensor gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aot.dialects import linalg_ext
+from aot.dialects.builder import Builder
+from aot.dialects.scalar_kinds import Kind
+from aot.frontends.builders import movement
+from aot.frontends.builders.elementwise import elementwise
+from aot.frontends.builders.number import Formula, Number, as_body, element_at, loop_counter
+from aot.frontends.builders.tensors import (
+    Sizes,
+    checked_axis,
+    element_of,
+    filled,
+    reshape,
+    shape_text,
+    shapes_may_be_equal,
+)
+from aot.frontends.onnx.converters.arithmetic import operation
+from aot.frontends.onnx.converters.casts import cast_to
+from aot.frontends.onnx.converters.shapes import FIRST
+from aot.frontends.onnx.converters.slicing import from_front, part
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.tensor import INT64
+from aot.ir.affine import AffineMap, dims
+from aot.ir.core import Block, Region, Size, Value
+from aot.ir.types import I32, I64
+
+
+def _wrapped(index: Number, extent: Size) -> Number:
+    return (index < 0).select(index + index.of_size(extent), index)
+
+
+def _positions(node: Node, extents: Sizes) -> Value:
+    """The second input counted from the front. Its last axis runs over `extents`, if several."""
+    builder, known = node.builder, node.constant(1)
+    static = [extent for extent in extents if isinstance(extent, int)]
+    if known is not None and len(static) == len(extents):
+        limits = np.array(static if len(static) > 1 else static[0])
+        node.require(((-limits <= known) & (known < limits)).all(), "an index is out of range")
+        return builder.tensor(np.where(known < 0, known + limits, known).astype(np.int32))
+
+    def position(index: Number) -> Number:
+        result = _wrapped(index, extents[0])
+        for entry, extent in enumerate(extents[1:], 1):
+            is_it = loop_counter(index.builder, node.rank(1) - 1).equals(entry)
+            result = is_it.select(_wrapped(index, extent), result)
+        return result
+
+    return elementwise(builder, node.element(1), [node.value(1)], position)
+
+
+@converter("Gather", moves=FIRST)
+def gather(node: Node) -> Value:
+    builder, shape, axis, indices = node.builder, node.shape(), node.axis(), node.tensor(1)
+    after = [*shape[:axis], *node.shape(1), *shape[axis + 1 :]]
+    if 0 in after:
+        return builder.empty(after, node.element())
+    positions = _positions(node, [shape[axis]])
+    if builder.product(node.shape(1)) == 1 and (known := indices.known_sizes()) is not None:
+        start = from_front(builder, known.item(), shape[axis])
+        return reshape(builder, part(builder, node.value(), axis, start, 1), after)
+    return movement.gather(builder, node.value(), positions, axis)
+
+
+@converter("GatherElements")
+def gather_elements(node: Node) -> Value:
+    axis, rank, source = node.axis(), node.rank(), node.value()
+    node.shape(1, rank)
+
+    def read(index: Number) -> Number:
+        places = (index if a == axis else loop_counter(index.builder, a) for a in range(rank))
+        return element_at(source, *places)
+
+    return elementwise(node.builder, node.element(), [_positions(node, [node.shape()[axis]])], read)
+
+
+def _tuple_length(node: Node, most: int) -> int:
+    node.require(node.rank(1), "its indices need a dimension")
+    (length,) = node.static(node.shape(1)[-1:], "the last dimension of its indices")
+    node.require(length <= most, f"its indices have {length} entries, for {most} dimensions")
+    return length
+
+
+@converter("GatherND")
+def gather_nd(node: Node) -> Value:
+    batch_rank = node.attribute("batch_dims", 0)
+    depth = _tuple_length(node, node.rank() - batch_rank)
+    positions = _positions(node, node.shape()[batch_rank : batch_rank + depth])
+    return movement.gather_nd(node.builder, node.value(), positions, batch_rank)
+
+
+@converter("Compress")
+def compress(node: Node) -> Value:
+    builder, source, flags = node.builder, node.value(), node.constant(1)
+    node.require(flags is not None, "the size of its result depends on data; use Where instead")
+    if "axis" not in node.attributes:
+        source = reshape(builder, source, [builder.product(node.shape())])
+    axis = checked_axis(builder, node.attribute("axis", 0), source.tensor_type.rank)
+    return movement.pick(builder, source, {axis: np.flatnonzero(node.array(1))})
+
+
+def scatter(
+    builder: Builder, target: Value, positions: Value, updates: Value, combine: Formula
+) -> Value:
+    """`combine(old, update)` for each row of `positions`, which index the first axes."""
+    body, depth = Block([element_of(target)] * 2), positions.tensor_type.shape[1] or 0
+    inner = builder.inside(body)
+    inner.add(linalg_ext.Yield((as_body(combine)(inner, *reversed(body.arguments)),)))
+    order = tuple(range(depth))
+    return builder.value(linalg_ext.Scatter(updates, positions, target, order, False, Region(body)))
+
+
+def _scattered(node: Node, target: Value, positions: Value, updates: Value) -> Value:
+    builder, dtype = node.builder, node.dtype()
+    names = {"none": "", "add": "Add", "mul": "Mul", "max": "Max", "min": "Min", "mean": "Add"}
+    name = node.choice("reduction", names, "none")
+    if dtype.kind == "b" and name == "Add":
+        name = "Max"
+    combine = operation(name, dtype) if name else lambda _, update: update
+    result = scatter(builder, target, positions, updates, combine)
+    if node.attribute("reduction") != "mean":
+        return result
+    ones = [filled(builder, builder.shape(each), 1, I32) for each in (target, updates)]
+    counts = scatter(builder, ones[0], positions, ones[1], Number.__add__)
+
+    def mean(total: Number, count: Number) -> Number:
+        if total.is_float:
+            return total / count.to(total.type)
+        wide = total.to(I64, unsigned=dtype.kind == "u")
+        return wide.apply(Kind.DIVUI if dtype.kind == "u" else Kind.FLOORDIVSI, count.to(I64))
+
+    return elementwise(builder, node.element(), [result, counts], mean)
+
+
+@converter("ScatterND", widens=True)
+def scatter_nd(node: Node) -> Value:
+    builder, shape = node.builder, node.shape()
+    depth, outer = _tuple_length(node, len(shape)), node.shape(1)[:-1]
+    fits = shapes_may_be_equal(node.shape(2), [*outer, *shape[depth:]])
+    node.require(fits, f"updates of shape {shape_text(node.shape(2))} do not fit its indices")
+    count = builder.product(outer)
+    updates = reshape(builder, node.value(2), [count, *shape[depth:]])
+    if depth:
+        positions = reshape(builder, _positions(node, shape[:depth]), [count, depth])
+        return _scattered(node, node.value(), positions, updates)
+    whole = reshape(builder, node.value(), [1, *shape])
+    return reshape(
+        builder, _scattered(node, whole, filled(builder, [count, 1], 0, I32), updates), shape
+    )
+
+
+def _coordinates(
+    builder: Builder,
+    shape: Sizes,
+    axis: int,
+    inputs: Sequence[tuple[Value, AffineMap]],
+    along: Formula,
+) -> Value:
+    """A row for each position in `shape`, which holds it, but with `along` for its `axis`."""
+    rank = len(shape)
+
+    def body(inner: Builder, *elements: Value) -> Value:
+        entry = loop_counter(inner, rank)
+        result = along(*(Number(inner, each) for each in elements)).to(I64)
+        for other in set(range(rank)) - {axis}:
+            result = entry.equals(other).select(loop_counter(inner, other).to(I64), result)
+        return result.value
+
+    table = builder.tabulate([*shape, rank], I64, inputs, body)
+    return reshape(builder, table, [builder.product(shape), rank])
+
+
+@converter("ScatterElements", "Scatter", widens=True)
+def scatter_elements(node: Node) -> Value:
+    builder, axis, rank = node.builder, node.axis(), node.rank()
+    shape = node.shape(1, rank)
+    node.require(
+        shapes_may_be_equal(shape, node.shape(2)), "its indices and updates differ in shape"
+    )
+    indices = (_positions(node, [node.shape()[axis]]), AffineMap.of(rank + 1, dims(rank)))
+    positions = _coordinates(builder, shape, axis, [indices], lambda index: index)
+    updates = reshape(builder, node.value(2), [builder.product(shape)])
+    return _scattered(node, node.value(), positions, updates)
+
+
+@converter("TensorScatter")
+def tensor_scatter(node: Node) -> Value:
+    builder, shape, axis = node.builder, node.shape(), node.axis()
+    node.require(axis, "its axis cannot be the batch's")
+    outer = node.shape(1, len(shape))[: axis + 1]
+    starts = node.value(2, rank=1) if node.has(2) else filled(builder, shape[:1], 0, I64)
+    is_circular = node.keyword("mode", "linear", "circular") == "circular"
+
+    def along(start: Number) -> Number:
+        position = start + loop_counter(start.builder, axis).to(I64)
+        return position.apply(Kind.REMSI, start.of_size(shape[axis])) if is_circular else position
+
+    positions = _coordinates(
+        builder, outer, axis, [(starts, AffineMap.of(axis + 2, dims(1)))], along
+    )
+    updates = reshape(builder, node.value(1), [builder.product(outer), *shape[axis + 1 :]])
+    return scatter(builder, node.value(), positions, updates, lambda _, update: update)
+
+
+@converter("OneHot")
+def one_hot(node: Node) -> Value:
+    builder, shape, axis = node.builder, node.shape(), node.axis(node.rank() + 1)
+    (depth,) = node.integers(1, 1) if node.tensor(1).is_constant else node.sizes(1, 1)
+    indices = cast_to(node, node.tensor(0), INT64).read(builder)
+    choices = reshape(builder, node.value(2), [2])
+    loops = dims(len(shape) + 1)
+
+    def body(index: Number, off: Number, on: Number) -> Number:
+        here = loop_counter(index.builder, axis).to(I64)
+        return here.equals(_wrapped(index, depth) if node.version >= 11 else index).select(on, off)
+
+    inputs = [(indices, AffineMap.of(len(loops), loops[:axis] + loops[axis + 1 :]))]
+    inputs += [(choices, AffineMap.of(len(loops), [entry])) for entry in range(2)]
+    after = [*shape[:axis], depth, *shape[axis:]]
+    return builder.tabulate(after, node.element(2), inputs, as_body(body))

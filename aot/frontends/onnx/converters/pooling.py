@@ -1,0 +1,186 @@
+"""Pooling. Like a convolution, it runs channels-last."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+from aot.dialects.scalar_kinds import Kind
+from aot.frontends.builders import normalization, pooling
+from aot.frontends.builders.elementwise import elementwise
+from aot.frontends.builders.number import Formula, Number, as_body, loop_counter
+from aot.frontends.builders.quantization import UNLIMITED, Encoding
+from aot.frontends.builders.tensors import filled, reshape
+from aot.frontends.builders.window import AnyWindow, Slide, padded, positions
+from aot.frontends.onnx.converters.arithmetic import operation
+from aot.frontends.onnx.converters.gathers import scatter
+from aot.frontends.onnx.converters.reductions import folded, neutral
+from aot.frontends.onnx.converters.windows import (
+    channels_first,
+    channels_last,
+    paddings,
+    per_axis,
+    window_of,
+)
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.registry import converter
+from aot.ir.affine import AffineMap, dims
+from aot.ir.core import Size, Value
+from aot.ir.types import I1, I64
+
+_NOWHERE = (1 << 63) - 1
+
+
+def _image_and_window(node: Node) -> tuple[Value, AnyWindow]:
+    window = window_of(node, node.shape()[2:], node.attribute("kernel_shape"))
+    return channels_last(node.builder, node.value()), window
+
+
+def _places_of_maxima(node: Node, image: Value, maxima: Value, window: AnyWindow) -> Value:
+    """Where each window's first maximum is in the flattened input."""
+    builder, (_, channels, *extents) = node.builder, node.shape()
+    rank = len(window) + 2
+    loops = dims(rank + len(window))
+    kept, taps = loops[:rank], loops[rank:]
+
+    def flattened(
+        image: Number, channel: Number, places: list[Number], *, by_column: bool
+    ) -> Number:
+        total = image * image.of_size(channels) + channel
+        for place, extent in list(zip(places, extents, strict=True))[:: -1 if by_column else 1]:
+            total = total * total.of_size(extent) + place
+        return total
+
+    def step(x: Number, _: Number, best: Number, so_far: Number) -> Number:
+        counters = [loop_counter(x.builder, loop).to(I64) for loop in range(len(loops))]
+        found, places = (x.equals(best) | x.differs(x)) & so_far.equals(_NOWHERE), []
+        for axis, slide in enumerate(window):
+            place = counters[1 + axis] * slide.stride + counters[rank + axis] * slide.dilation
+            places.append(place - place.of_size(slide.before))
+            found &= (places[-1] >= 0) & (places[-1] < place.of_size(extents[axis]))
+        by_column = bool(node.attribute("storage_order"))
+        return found.select(
+            flattened(counters[0], counters[rank - 1], places, by_column=by_column), so_far
+        )
+
+    reads = [kept[0], *positions(window, kept[1:-1], taps), kept[-1]]
+    inputs = [
+        (padded(builder, image, window, 0), reads),
+        (builder.empty([slide.size for slide in window], I1), taps),
+        (maxima, kept),
+    ]
+    nowhere = filled(builder, builder.shape(maxima), _NOWHERE, I64)
+    return builder.generic(
+        [(value, AffineMap.of(len(loops), indices)) for value, indices in inputs],
+        [(nowhere, AffineMap.of(len(loops), kept))],
+        as_body(step),
+    )[0]
+
+
+@converter("MaxPool", widens=True)
+def max_pool(node: Node) -> list[Value]:
+    builder, dtype, (image, window) = node.builder, node.dtype(), _image_and_window(node)
+    larger = operation("Max", dtype)
+    results = [pooling.pool(builder, image, window, neutral("Max", dtype), node.element(), larger)]
+    if node.wants(1):
+        results.append(_places_of_maxima(node, image, results[0], window))
+    return [channels_first(builder, each) for each in results]
+
+
+def _counts(node: Node, window: AnyWindow) -> Value:
+    """How many elements of each window count. What `ceil_mode` adds never does."""
+    builder, extents = node.builder, node.shape()[2:]
+    ones = filled(builder, [1, *extents, 1], 1, node.element())
+    if node.attribute("count_include_pad"):
+        ones, window = _with_borders(node, ones, window, 1)
+    return pooling.pool(builder, ones, window, 0, node.element(), Number.__add__)
+
+
+def _with_borders(
+    node: Node, image: Value, window: AnyWindow, border: int
+) -> tuple[Value, AnyWindow]:
+    """The image with the node's padding as elements of its own, and the window over that."""
+    builder = node.builder
+    low, high = zip(*paddings(node, node.shape()[2:], node.attribute("kernel_shape")), strict=True)
+    image = builder.pad(
+        image, [0, *low, 0], [0, *high, 0], builder.constant(border, node.element())
+    )
+    return image, [
+        dataclasses.replace(slide, before=0, extent=extent or 0)
+        if isinstance(slide, Slide)
+        else dataclasses.replace(slide, before=0)
+        for slide, extent in zip(window, image.tensor_type.shape[1:-1], strict=True)
+    ]
+
+
+@converter("AveragePool", widens=True)
+def average_pool(node: Node) -> Value:
+    builder, element, (image, window) = node.builder, node.element(), _image_and_window(node)
+    static = [slide for slide in window if isinstance(slide, Slide)]
+    counts_pads = node.attribute("count_include_pad")
+    if len(static) == len(window) and not counts_pads:
+        means = pooling.average_pool(builder, image, static, Encoding(element), UNLIMITED)
+        return channels_first(builder, means)
+    sums = pooling.pool(builder, image, window, 0, element, Number.__add__)
+    if counts_pads and not node.attribute("ceil_mode"):
+        count = math.prod(slide.size for slide in window)
+        means = elementwise(builder, element, [sums], lambda total: total / count)
+    else:
+        means = elementwise(builder, element, [sums, _counts(node, window)], Number.__truediv__)
+    return channels_first(builder, means)
+
+
+def _norm(node: Node) -> tuple[Formula, Formula]:
+    """The term for each element, and what is made of their sum."""
+    power = node.attribute("p")
+    node.require(power > 0, "its p must be above 0")
+    if power == 1:
+        return abs, lambda total: total
+    if power == 2:
+        return lambda x: x * x, lambda total: total.apply(Kind.SQRT)
+    return lambda x: abs(x).apply(Kind.POWF, power), lambda total: total.apply(Kind.POWF, 1 / power)
+
+
+@converter("LpPool", widens=True)
+def lp_pool(node: Node) -> Value:
+    builder, element, (image, window) = node.builder, node.element(), _image_and_window(node)
+    term, root = _norm(node)
+    sums = pooling.pool(builder, image, window, 0, element, lambda total, x: total + term(x))
+    return channels_first(builder, elementwise(builder, element, [sums], root))
+
+
+@converter("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool", widens=True)
+def global_pool(node: Node) -> Value:
+    node.require(node.rank() >= 2, "it needs a batch and channels")
+    builder, axes = node.builder, range(1, node.rank() - 1)
+    image = channels_last(builder, node.value())
+    if node.operator.type == "GlobalAveragePool":
+        result = normalization.mean(builder, [image], axes)
+    elif node.operator.type == "GlobalMaxPool":
+        result = folded(node, image, axes, "Max")
+    else:
+        term, root = _norm(node)
+        result = elementwise(
+            builder, node.element(), [folded(node, image, axes, "Add", term)], root
+        )
+    return channels_first(builder, result)
+
+
+@converter("MaxUnpool")
+def max_unpool(node: Node) -> Value:
+    """Indices count through the flattened result."""
+    builder, shape, kernel = node.builder, node.shape(), node.attribute("kernel_shape")
+    after: list[Size] = shape[:2]
+    strides, borders = per_axis(node, "strides", len(kernel)), paddings(node, shape[2:], kernel)
+    for extent, size, stride, border in zip(shape[2:], kernel, strides, borders, strict=True):
+        whole = builder.plus(builder.product([extent, stride]), size - stride)
+        after.append(builder.minus(whole, builder.plus(*border)))
+    if node.has(2):
+        after = node.sizes(2, len(shape))
+    count = builder.product(shape)
+    zeros = filled(builder, [builder.product(after)], 0, node.element())
+    places, updates = (
+        reshape(builder, node.value(1), [count, 1]),
+        reshape(builder, node.value(), [count]),
+    )
+    return reshape(builder, scatter(builder, zeros, places, updates, lambda _, x: x), after)

@@ -1,0 +1,163 @@
+"""Operators that read or change shapes, and those that make a tensor from a shape."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from aot.dialects.builder import Builder
+from aot.dialects.scalar_kinds import Kind
+from aot.frontends.builders import movement
+from aot.frontends.builders.elementwise import broadcast, broadcast_shape
+from aot.frontends.builders.number import loop_counter
+from aot.frontends.builders.tensors import may_be_equal, reshape, shape_text
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.reader import dtype_of
+from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.tensor import HALVES, Tensor, element_for
+from aot.ir.core import Size, Value
+from aot.ir.types import F32, I64
+
+FIRST = slice(1)
+
+
+@converter("Shape")
+def shape(node: Node) -> Tensor:
+    return Tensor.of_sizes(node.shape()[node.attribute("start") : node.attribute("end")])
+
+
+@converter("Size")
+def size(node: Node) -> Tensor:
+    return Tensor.of_sizes(node.builder.product(node.shape()))
+
+
+@converter("Reshape", moves=FIRST)
+def reshape_(node: Node) -> Value:
+    builder, before, wanted = node.builder, node.shape(), node.sizes(1)
+    problem = f"shape {shape_text(before)} cannot become {shape_text(wanted)}"
+    if not node.attribute("allowzero"):
+        node.require(0 not in wanted[len(before) :], problem)
+        wanted = [before[axis] if extent == 0 else extent for axis, extent in enumerate(wanted)]
+    if -1 in wanted:
+        open_axis = wanted.index(-1)
+        others = builder.product(wanted[:open_axis] + wanted[open_axis + 1 :])
+        node.require(others != 0 and wanted.count(-1) == 1, problem)
+        wanted[open_axis] = builder.size(Kind.FLOORDIVSI, builder.product(before), others)
+    return reshape(builder, node.value(), wanted)
+
+
+@converter("Flatten", moves=FIRST)
+def flatten(node: Node) -> Value:
+    builder, before = node.builder, node.shape()
+    axis = len(before) if node.attribute("axis") == len(before) else node.axis()
+    halves = [builder.product(before[:axis]), builder.product(before[axis:])]
+    return reshape(builder, node.value(), halves)
+
+
+@converter("Squeeze", moves=FIRST)
+def squeeze(node: Node) -> Value:
+    before = node.shape()
+    axes = node.axes(1, len(before)) or [axis for axis, n in enumerate(before) if n == 1]
+    are_units = may_be_equal(1, *(before[axis] for axis in axes))
+    node.require(are_units, f"axes {axes} of shape {shape_text(before)} are not all 1")
+    return reshape(node.builder, node.value(), [n for a, n in enumerate(before) if a not in axes])
+
+
+@converter("Unsqueeze", moves=FIRST)
+def unsqueeze(node: Node) -> Value:
+    after = node.shape()
+    for axis in sorted(node.axes(1, len(after) + len(node.listed("axes", 1) or ())) or ()):
+        after.insert(axis, 1)
+    return reshape(node.builder, node.value(), after)
+
+
+@converter("Transpose", moves=FIRST)
+def transpose(node: Node) -> Value:
+    order = node.attribute("perm") or list(range(node.rank()))[::-1]
+    return movement.transpose(node.builder, node.value(), order)
+
+
+@converter("Expand", moves=FIRST)
+def expand(node: Node) -> Value:
+    after = broadcast_shape(node.builder, [node.shape(), node.sizes(1)])
+    source = node.value()
+    return source if list(after) == node.shape() else broadcast(node.builder, source, after)
+
+
+@converter("Tile", moves=FIRST)
+def tile(node: Node) -> Value:
+    builder = node.builder
+    pairs = list(zip(node.sizes(1, node.rank()), node.shape(), strict=True))
+    spaced = reshape(builder, node.value(), [n for _, extent in pairs for n in (1, extent)])
+    repeated = broadcast(builder, spaced, [n for pair in pairs for n in pair])
+    return reshape(builder, repeated, [builder.product(pair) for pair in pairs])
+
+
+@converter("DepthToSpace")
+def depth_to_space(node: Node) -> Value:
+    builder, block = node.builder, node.attribute("blocksize")
+    batch, channels, height, width = node.shape(rank=4)
+    depth = builder.size(Kind.FLOORDIVSI, channels, block * block)
+    after = [batch, depth, builder.product([height, block]), builder.product([width, block])]
+    if node.keyword("mode", "DCR", "CRD") == "DCR":
+        split, order = [batch, block, block, depth, height, width], [0, 3, 4, 1, 5, 2]
+    else:
+        split, order = [batch, depth, block, block, height, width], [0, 1, 4, 2, 5, 3]
+    return movement.rearrange(builder, node.value(), split, order, after)
+
+
+@converter("SpaceToDepth")
+def space_to_depth(node: Node) -> Value:
+    builder, block = node.builder, node.attribute("blocksize")
+    batch, channels, *image = node.shape(rank=4)
+    height, width = (builder.size(Kind.FLOORDIVSI, extent, block) for extent in image)
+    order = node.choice("mode", {"DCR": [0, 3, 5, 1, 2, 4], "CRD": [0, 1, 3, 5, 2, 4]}, "DCR")
+    split = [batch, channels, height, block, width, block]
+    after = [batch, builder.product([channels, block, block]), height, width]
+    return movement.rearrange(builder, node.value(), split, order, after)
+
+
+@converter("ConstantOfShape")
+def constant_of_shape(node: Node) -> Tensor:
+    number = node.attribute("value", np.zeros(1, np.float32))
+    node.require(number.size == 1, "its value must have one element")
+    element_for(number.dtype)
+    scalar = movement.only_element(node.builder, node.builder.tensor(number))
+    return Tensor(number.dtype, node.builder.fill(scalar, node.sizes(0)))
+
+
+@converter("Range")
+def range_(node: Node) -> Value:
+    builder, element = node.builder, node.element()
+    start: Size | float
+    step: float
+    if all(each.is_constant for each in node.tensors()) and node.dtype().kind != "i":
+        start, stop, step = (float(node.array(position).item()) for position in range(3))
+        node.require(step, "its step is 0")
+        count: Size = max(math.ceil((stop - start) / step), 0)
+    else:
+        (start,), (end,), (step,) = node.sizes(0, 1), node.sizes(1, 1), node.integers(2, 1)
+        distance = builder.minus(end, start) if step > 0 else builder.minus(start, end)
+        count = builder.size(Kind.MAXSI, builder.size(Kind.CEILDIVSI, distance, abs(step)), 0)
+
+    def body(inner: Builder) -> Value:
+        offset = (
+            loop_counter(inner, 0).to(I64).to(F32 if node.dtype() in HALVES else element) * step
+        )
+        first = offset.of_size(start) if isinstance(start, Value) else start
+        return (offset + first).to(element).value
+
+    return builder.tabulate([count], element, [], body)
+
+
+@converter("EyeLike")
+def eye_like(node: Node) -> Tensor:
+    dtype = dtype_of(node.attribute("dtype")) if "dtype" in node.attributes else node.dtype()
+    element = element_for(dtype)
+
+    def body(inner: Builder) -> Value:
+        row, column = (loop_counter(inner, loop).to(I64) for loop in range(2))
+        return (column - row).equals(node.attribute("k")).to(element).value
+
+    return Tensor(dtype, node.builder.tabulate(node.shape(rank=2), element, [], body))

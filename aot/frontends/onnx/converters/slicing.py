@@ -1,0 +1,180 @@
+"""Operators that cut tensors, join them, or put a border round them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from aot.dialects.builder import Builder
+from aot.dialects.scalar_kinds import Kind
+from aot.frontends.builders import movement
+from aot.frontends.builders.elementwise import elementwise
+from aot.frontends.builders.number import Number, element_at, loop_counter, size_number
+from aot.frontends.builders.tensors import may_be_equal, reshape
+from aot.frontends.onnx.converters.shapes import FIRST
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.sizes import BEYOND_ANY_EXTENT, SizeBuilder
+from aot.ir.core import Size, Value
+from aot.ir.types import I64
+
+
+def from_front(builder: SizeBuilder, position: Size, extent: Size) -> Size:
+    """`position`, which counts from the end if it is negative."""
+    if isinstance(position, int) and abs(position) >= BEYOND_ANY_EXTENT:
+        return extent if position > 0 else -1
+    return builder.choose(builder.is_less(position, 0), builder.plus(position, extent), position)
+
+
+def part(builder: SizeBuilder, source: Value, axis: int, start: Size, count: Size) -> Value:
+    counts = builder.shape(source)
+    counts[axis] = count
+    starts = [start if each == axis else 0 for each in range(len(counts))]
+    return movement.strided(builder, source, starts, counts, [1] * len(counts))
+
+
+def _selected(
+    builder: SizeBuilder, extent: Size, start: Size, end: Size, step: int
+) -> tuple[Size, Size]:
+    """The first element of a slice, and how many it has."""
+    first, last = (from_front(builder, each, extent) for each in (start, end))
+    if step > 0:
+        first, last = builder.size(Kind.MAXSI, first, 0), builder.size(Kind.MINSI, last, extent)
+        distance = builder.minus(last, first)
+        if last == extent and isinstance(start, int) and -BEYOND_ANY_EXTENT < start < 0:
+            distance = builder.size(Kind.MINSI, extent, -start)
+    else:
+        top = builder.minus(extent, 1)
+        first, last = builder.clamp(first, 0, top), builder.size(Kind.MAXSI, last, -1)
+        distance = builder.minus(first, last)
+    count = builder.size(Kind.MAXSI, builder.size(Kind.CEILDIVSI, distance, abs(step)), 0)
+    # One element of a dynamic axis must broadcast later, so that axis may not be empty.
+    is_single = isinstance(start, int) and isinstance(end, int) and builder.bounds(count)[1] == 1
+    return first, 1 if is_single and start in (0, -1) else count
+
+
+@converter("Slice", moves=FIRST)
+def slice_(node: Node) -> Value:
+    builder, counts = node.builder, node.shape()
+    starts: list[Size] = node.sizes(1) if node.has(1) else node.attribute("starts")
+    ends: list[Size] = node.sizes(2, len(starts)) if node.has(2) else node.attribute("ends")
+    axes = node.axes(3, len(counts)) or range(len(starts))
+    given = node.integers(4, len(starts)) if node.has(4) else [1] * len(starts)
+    node.require(all(given), "a step is 0")
+    firsts: list[Size] = [0] * len(counts)
+    steps = [1] * len(counts)
+    for axis, start, end, step in zip(axes, starts, ends, given, strict=True):
+        steps[axis] = max(-BEYOND_ANY_EXTENT, min(step, BEYOND_ANY_EXTENT))
+        firsts[axis], counts[axis] = _selected(builder, counts[axis], start, end, steps[axis])
+    return movement.strided(builder, node.value(), firsts, counts, steps)
+
+
+@converter("Concat", moves=slice(None))
+def concat(node: Node) -> Value:
+    return movement.concatenate(node.builder, node.values(), node.axis())
+
+
+@converter("Split", moves=FIRST)
+def split(node: Node) -> list[Value]:
+    builder, axis, count = node.builder, node.axis(), len(node.operator.outputs)
+    extent = node.shape()[axis]
+    lengths: list[Size] = node.sizes(1) if node.has(1) else node.attribute("split")
+    if not lengths:
+        is_even = "num_outputs" not in node.attributes
+        longest = builder.size(Kind.FLOORDIVSI if is_even else Kind.CEILDIVSI, extent, count)
+        rest = builder.minus(extent, builder.product([longest, count - 1]))
+        lengths = [longest] * (count - 1) + [longest if is_even else rest]
+    fits = len(lengths) == count and may_be_equal(builder.plus(*lengths), extent)
+    node.require(fits, f"its {count} parts do not add up to the whole")
+    source = node.value()
+    return [
+        part(builder, source, axis, builder.plus(*lengths[:number]), length)
+        for number, length in enumerate(lengths)
+    ]
+
+
+def _floor_remainder(x: Number, period: Number) -> Number:
+    return (x.apply(Kind.REMSI, period) + period).apply(Kind.REMSI, period)
+
+
+def _reflected(position: Number, extent: Number) -> Number:
+    last = extent - 1
+    return last - abs(_floor_remainder(position, (last * 2).max(1)) - last)
+
+
+# From a position that may be outside an axis to the one that it copies. Reads are clamped.
+_BORDERS: dict[str, Callable[[Number, Number], Number] | None] = {
+    "constant": None,
+    "edge": lambda position, extent: position.max(0),
+    "reflect": _reflected,
+    "wrap": _floor_remainder,
+}
+
+
+@converter("Pad")
+def pad(node: Node) -> Value:
+    builder, rank = node.builder, node.rank()
+    axes = node.axes(3, rank) if node.has(3) else range(rank)
+    pads: list[Size] = node.sizes(1) if node.has(1) else node.attribute("pads")
+    node.require(len(pads) == 2 * len(axes or ()), "it needs two pads for each axis")
+    low: list[Size] = [0] * rank
+    high: list[Size] = [0] * rank
+    source = node.value()
+    for axis, before, after in zip(axes or (), pads, pads[len(pads) // 2 :], strict=False):
+        low[axis], high[axis] = (builder.size(Kind.MAXSI, each, 0) for each in (before, after))
+        cuts = builder.minus(low[axis], before), builder.minus(high[axis], after)
+        remaining = builder.minus(builder.dim(source, axis), builder.plus(*cuts))
+        source = part(builder, source, axis, cuts[0], remaining)
+    border = node.choice("mode", _BORDERS)
+    if border is None or rank == 0:
+        if node.has(2):
+            return builder.pad(source, low, high, movement.only_element(builder, node.value(2)))
+        value = builder.constant(node.attribute("value", 0), node.element())
+        return builder.pad(source, low, high, value)
+    shape = builder.shape(source)
+    node.require(all(shape), "there are no elements to copy")
+
+    def body(inner: Builder) -> Value:
+        places = [loop_counter(inner, axis) for axis in range(rank)]
+        for axis in range(rank):
+            if (low[axis], high[axis]) != (0, 0):
+                position = places[axis] - size_number(inner, low[axis])
+                places[axis] = border(position, size_number(inner, shape[axis]))
+        return element_at(source, *places).value
+
+    padded = [builder.plus(*sizes) for sizes in zip(low, shape, high, strict=True)]
+    return builder.tabulate(padded, node.element(), [], body)
+
+
+@converter("Trilu")
+def triangle(node: Node) -> Value:
+    rank = node.rank()
+    node.require(rank >= 2, "it needs a matrix")
+
+    def kept(x: Number, *diagonal: Number) -> Number:
+        row, column = (loop_counter(x.builder, loop).to(I64) for loop in (rank - 2, rank - 1))
+        offset = diagonal[0] if diagonal else 0
+        is_kept = column - row >= offset if node.attribute("upper") else column - row <= offset
+        return is_kept.select(x, 0)
+
+    diagonals = [reshape(node.builder, node.value(1), [])] if node.has(1) else []
+    return elementwise(node.builder, node.element(), [node.value(), *diagonals], kept)
+
+
+@converter("ReverseSequence")
+def reverse_sequence(node: Node) -> Value:
+    time, batch = node.axis(name="time_axis"), node.axis(name="batch_axis")
+    node.require({time, batch} == {0, 1}, "its axes must be 0 and 1")
+    return reversed_by_length(node.builder, node.value(), node.value(1, rank=1), time)
+
+
+def reversed_by_length(builder: Builder, source: Value, lengths: Value, time_axis: int) -> Value:
+    """The start of each sequence reversed. The first two axes are the time and the batch."""
+
+    def body(inner: Builder) -> Value:
+        places = [loop_counter(inner, axis) for axis in range(source.tensor_type.rank)]
+        time = places[time_axis]
+        length = element_at(lengths, places[1 - time_axis]).to(time.type)
+        places[time_axis] = (time < length).select(length - time - 1, time)
+        return element_at(source, *places).value
+
+    return builder.tabulate(builder.shape(source), source.tensor_type.element, [], body)

@@ -1,0 +1,215 @@
+"""Converts a graph's nodes in order, into one block of IR."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+from onnx.defs import OpSchema
+
+from aot.dialects import flow
+from aot.dialects.builder import tensor_type_of
+from aot.errors import Location, ModelError
+from aot.frontends.builders.elementwise import elementwise
+from aot.frontends.builders.tensors import element_of, reshape
+from aot.frontends.onnx import converters, schemas, shape_folding  # noqa: F401
+from aot.frontends.onnx.model import DType, Graph, Operator, Opsets
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.reader import Reader, opsets_of
+from aot.frontends.onnx.registry import RULES, Rule
+from aot.frontends.onnx.sizes import SizeBuilder
+from aot.frontends.onnx.support import Refusals, problem_with
+from aot.frontends.onnx.tensor import HALVES, Tensor, element_for
+from aot.ir.core import Value
+from aot.ir.types import numpy_dtype
+from aot.limits import check_shape
+
+_SINGLE = np.dtype(np.float32)
+
+
+class AlreadyRefusedError(Exception):
+    """A tensor is missing because the node that makes it was refused."""
+
+
+@dataclass
+class GraphScope:
+    """`refusals` is None inside an operator's function, where the first error ends the call."""
+
+    builder: SizeBuilder
+    opsets: Opsets
+    refusals: Refusals | None
+    traced: frozenset[str] = frozenset()
+    unsigned_traces: list[str] = field(default_factory=list)
+    tensors: ChainMap[str, Tensor | None] = field(default_factory=ChainMap)
+
+    def run(self, graph: Graph, arguments: Sequence[Tensor | None]) -> None:
+        """An argument or a result that is refused is None, and nodes that need it are skipped."""
+        self.tensors.update({name: Tensor.of_array(each) for name, each in graph.constants.items()})
+        self.tensors.update(zip((port.name for port in graph.inputs), arguments, strict=False))
+        self._trace([port.name for port in graph.inputs])
+        for operator in graph.operators:
+            if self.refusals is None:
+                self._convert(operator)
+                continue
+            self.builder.location = Location(self.builder.location.file, node=operator.label)
+            try:
+                self._convert(operator)
+                self._trace(operator.outputs)
+            except (ModelError, AlreadyRefusedError) as error:
+                self.tensors.update(dict.fromkeys(operator.outputs))
+                if isinstance(error, ModelError):
+                    self.refusals.add(operator, error)
+                self._refuse_inside(operator, self.refusals)
+
+    def tensor(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            raise ModelError(
+                f"{name!r} is read before anything computes it: "
+                "the graph has a cycle, or is out of order"
+            )
+        if (tensor := self.tensors[name]) is None:
+            raise AlreadyRefusedError
+        return tensor
+
+    def inline(
+        self, graph: Graph, builder: SizeBuilder, arguments: Sequence[Tensor]
+    ) -> list[Tensor]:
+        if len(arguments) != len(graph.inputs):
+            raise ModelError(f"its subgraph takes {len(graph.inputs)} inputs, not {len(arguments)}")
+        location = builder.location
+        scope = dataclasses.replace(self, builder=builder, tensors=self.tensors.new_child())
+        scope.run(graph, arguments)
+        builder.location = location
+        return [scope.tensor(port.name) for port in graph.outputs]
+
+    def _refuse_inside(self, operator: Operator, refusals: Refusals) -> None:
+        for graph in (each for outer in operator.subgraphs for each in outer.graphs()):
+            for inner in graph.operators:
+                if problem := problem_with(inner, self.opsets):
+                    refusals.add(inner, ModelError(problem))
+
+    def _trace(self, names: Sequence[str]) -> None:
+        for name in names:
+            if name in self.traced and (tensor := self.tensors.get(name)) is not None:
+                self.builder.add(flow.Trace(name, (tensor.read(self.builder),)))
+                if tensor.dtype.kind == "u":
+                    self.unsigned_traces.append(name)
+
+    def _convert(self, operator: Operator) -> None:
+        if problem := problem_with(operator, self.opsets):
+            raise ModelError(problem)
+        schema = schemas.schema_of(operator, self.opsets)
+        if schema:
+            schemas.check_signature(operator, schema)
+        inputs = [self.tensor(name) if name else None for name in operator.inputs]
+        version = schema.since_version if schema else self.opsets.get(operator.domain, 1)
+        node = Node(operator, self, inputs, schemas.attributes_of(operator, schema), version)
+        try:
+            results = self._results(node, schema)
+        except (ValueError, IndexError, ArithmeticError, MemoryError) as error:
+            # NumPy and Python find what the schema leaves open, such as a list that is too short.
+            raise ModelError(f"its inputs and attributes do not fit together: {error}") from error
+        for position, name in enumerate(operator.outputs):
+            result = results[position] if position < len(results) else None
+            if name and result is None:
+                raise ModelError(f"it has no output {position}")
+            if name:
+                self.tensors[name] = result
+
+    def _results(self, node: Node, schema: OpSchema | None) -> list[Tensor | None]:
+        operator, given = node.operator, [each for each in node.inputs if each]
+        dtypes = [each.dtype if each else None for each in node.inputs]
+        bound = schemas.bind_types(schema, dtypes) if schema else {}
+        rule = RULES.get((operator.domain, operator.type))
+        if rule is None:
+            return self._call(node, schema)
+        if folded := shape_folding.fold_arithmetic(node):
+            return [folded]
+        if rule.moves:
+            moved = shape_folding.fold_movement(
+                node, rule.moves, lambda n: self._apply(rule, n, [])
+            )
+            if moved:
+                return moved
+        parameters = (
+            [schemas.formal(schema.outputs, n) for n in range(len(operator.outputs))]
+            if schema
+            else []
+        )
+        results = self._apply(rule, node, [bound.get(each.type_str) for each in parameters])
+        is_constant = not operator.subgraphs and all(each.is_constant for each in given)
+        captured = (self.tensors.get(name) for name in operator.reads())
+        sources = frozenset[str]().union(*(each.sources for each in captured if each))
+        return [each and self._finished(each, is_constant, sources) for each in results]
+
+    def _apply(self, rule: Rule, node: Node, dtypes: Sequence[DType | None]) -> list[Tensor | None]:
+        """`dtypes` are those of the results, where the inputs' types decide them."""
+        if rule.widens:
+            inputs = [
+                self._cast(each, _SINGLE) if each and each.dtype in HALVES else each
+                for each in node.inputs
+            ]
+            node = dataclasses.replace(node, inputs=inputs)
+        converted = rule.convert(node)
+        listed = [converted] if isinstance(converted, Value | Tensor) else converted
+        results: list[Tensor | None] = []
+        for position, result in enumerate(listed):
+            dtype = dtypes[position] if position < len(dtypes) else None
+            if isinstance(result, Value):
+                held = numpy_dtype(element_of(result))
+                is_unsigned = dtype is not None and (dtype.kind, held.kind) == ("u", "i")
+                result = Tensor(np.dtype(f"u{held.itemsize}") if is_unsigned else held, result)
+            if result and rule.widens and dtype is not None and dtype in HALVES:
+                result = self._cast(result, dtype)
+            results.append(result)
+        return results
+
+    def _cast(self, tensor: Tensor, dtype: DType) -> Tensor:
+        """From one float type to another."""
+        if tensor.array is not None:
+            return Tensor.of_array(tensor.array.astype(dtype))
+        source = tensor.read(self.builder)
+        value = elementwise(self.builder, element_for(dtype), [source], lambda x: x)
+        return dataclasses.replace(tensor, dtype=dtype, value=value, sizes=None)
+
+    def _finished(self, tensor: Tensor, is_constant: bool, sources: frozenset[str]) -> Tensor:
+        if tensor.value is None or tensor.is_constant:
+            return tensor
+        shape = tensor.shape(self.builder)
+        static = [size for size in shape if isinstance(size, int)]
+        check_shape(tensor_type_of(shape, element_of(tensor.value)).shape, "its result")
+        value = reshape(self.builder, tensor.value, shape)  # so that its type shows what is known
+        tensor = Tensor(tensor.dtype, value, is_constant=is_constant, sources=sources)
+        if 0 in shape and len(static) == len(shape):
+            return Tensor.of_array(np.zeros(static, tensor.dtype))
+        if tensor.is_small(self.builder) and (array := tensor.known()) is not None:
+            return Tensor.of_array(array)
+        return tensor
+
+    def _call(self, node: Node, schema: OpSchema | None) -> list[Tensor | None]:
+        """Converts the function by which ONNX defines the operator."""
+        operator = node.operator
+        types = [self._type(each) for each in node.inputs]
+        function = schemas.function_of(operator, schema, self.opsets[operator.domain], types)
+        body = Reader(arguments=node.attributes).function(function)
+        given = dict(zip(function.input, node.inputs, strict=False))
+        omitted = {name for name in function.input if given.get(name) is None}
+        for inner in (each for graph in body.graphs() for each in graph.operators):
+            inner.inputs = ["" if name in omitted else name for name in inner.inputs]
+        wanted = [port for at, port in enumerate(body.outputs) if node.wants(at)]
+        outputs, body.outputs = body.outputs, wanted
+        body.remove_unused()
+        scope = GraphScope(self.builder, {**self.opsets, **opsets_of(function.opset_import)}, None)
+        scope.run(body, node.inputs)
+        return [scope.tensors.get(port.name) for port in outputs]
+
+    def _type(self, tensor: Tensor | None) -> onnx.TypeProto:
+        if tensor is None:
+            return onnx.TypeProto()
+        shape = [n if isinstance(n, int) else None for n in tensor.shape(self.builder)]
+        code = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
+        return onnx.helper.make_tensor_type_proto(code, shape)

@@ -1,0 +1,85 @@
+"""Makes the function `main` of an ONNX model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from aot.dialects import func, stream
+from aot.dialects.builtin import Module
+from aot.dialects.verification import verify
+from aot.errors import Location, ModelError
+from aot.frontends.onnx.graph import AlreadyRefusedError, GraphScope
+from aot.frontends.onnx.inputs import Arguments, port_attributes
+from aot.frontends.onnx.model import Graph, Model
+from aot.frontends.onnx.reader import read_model
+from aot.frontends.onnx.rewrites import rewrite
+from aot.frontends.onnx.schemas import NEWEST_OPSET
+from aot.frontends.onnx.sizes import SizeBuilder
+from aot.frontends.onnx.support import Refusals
+from aot.frontends.traced_names import select_names
+from aot.ir.core import Block, Region
+from aot.ir.rewrite import remove_dead_code
+from aot.options import Options
+
+
+def import_onnx(data: bytes, file: str, options: Options) -> Module:
+    """`file` is the model's path, or a name in angle brackets if it has none."""
+    module = Module(location=Location(Path(file).name))
+    folder = Path(file).parent if file and not file.startswith("<") else None
+    try:
+        _add_main(module, read_model(data, folder), options)
+    except ModelError as error:
+        if not error.location.file:
+            error.location = module.location
+        raise
+    remove_dead_code(module)
+    verify(module)
+    return module
+
+
+def _select_traced(graph: Graph, patterns: Sequence[str]) -> frozenset[str]:
+    """A node's name stands for its results. A tensor of the same name comes first."""
+    operators = [operator for each in graph.graphs() for operator in each.operators]
+    tensors = {name for operator in operators for name in operator.outputs if name}
+    tensors |= {port.name for each in graph.graphs() for port in each.inputs}
+    selected = select_names(patterns, tensors | {each.name for each in operators if each.name})
+    nodes = selected - tensors
+    results = (name for each in operators if each.name in nodes for name in each.outputs if name)
+    return (selected & tensors).union(results)
+
+
+def _add_main(module: Module, model: Model, options: Options) -> None:
+    if (opset := model.opsets.get("", 0)) > NEWEST_OPSET:
+        raise ModelError(f"its opset {opset} is too new; export with {NEWEST_OPSET} or earlier")
+    traced = _select_traced(model.graph, options.trace)
+    rewrite(model, traced)
+    builder, refusals = SizeBuilder(Block(), module.location), Refusals(module.location.file)
+    arguments = Arguments(builder, model.graph.inputs, options)
+    scope = GraphScope(builder, model.opsets, refusals, traced)
+    scope.run(model.graph, arguments.tensors(refusals))
+    results, attributes = [], []
+    for port in model.graph.outputs:
+        try:
+            with suppress(AlreadyRefusedError):
+                tensor = scope.tensor(port.name)
+                if port.dtype is not None and port.dtype != tensor.dtype:
+                    raise ModelError(f"it is declared as {port.dtype}, but is {tensor.dtype}")
+                results.append(tensor.read(builder))
+                attributes.append(port_attributes(port.name, tensor))
+        except ModelError as error:
+            refusals.add_port(f"output {port.name!r}", error)
+    refusals.check()
+    builder.add(func.Return(tuple(results)))
+    if scope.unsigned_traces:
+        module.attributes[stream.UNSIGNED_TRACES] = tuple(dict.fromkeys(scope.unsigned_traces))
+    main = func.Func(
+        "main",
+        Region(builder.block),
+        tuple(result.type for result in results),
+        argument_attributes=tuple(arguments.attributes),
+        result_attributes=tuple(attributes),
+        location=module.location,
+    )
+    module.add(main)

@@ -1,0 +1,119 @@
+"""Works out small tensors that hold dynamic sizes element by element, as `index` values."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from aot.dialects.scalar_kinds import Kind
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.sizes import BEYOND_ANY_EXTENT, SizeBuilder
+from aot.frontends.onnx.tensor import Tensor
+from aot.ir.attributes import Array
+from aot.ir.core import Size
+
+_Formula = Callable[..., Size]
+
+
+def _chained(kind: Kind) -> _Formula:
+    return lambda b, *sizes: functools.reduce(functools.partial(b.size, kind), sizes)
+
+
+def _equal(b: SizeBuilder, x: Size, y: Size) -> Size:
+    return b.minus(1, b.size(Kind.MAXSI, b.is_less(x, y), b.is_less(y, x)))
+
+
+def _remainder(division: Kind) -> _Formula:
+    return lambda b, x, y: b.minus(x, b.size(Kind.MULI, b.size(division, x, y), y))
+
+
+_ARITHMETIC: dict[str, _Formula] = {
+    "Add": _chained(Kind.ADDI),
+    "Sum": _chained(Kind.ADDI),
+    "Sub": _chained(Kind.SUBI),
+    "Mul": _chained(Kind.MULI),
+    "Div": _chained(Kind.DIVSI),
+    "Max": _chained(Kind.MAXSI),
+    "Min": _chained(Kind.MINSI),
+    "Neg": lambda b, x: b.minus(0, x),
+    "Abs": lambda b, x: b.size(Kind.MAXSI, x, b.minus(0, x)),
+    "Floor": lambda b, x: x,
+    "Ceil": lambda b, x: x,
+    "Where": SizeBuilder.choose,
+}
+_TESTS: dict[str, _Formula] = {
+    "Equal": _equal,
+    "Less": SizeBuilder.is_less,
+    "Greater": lambda b, x, y: b.is_less(y, x),
+    "LessOrEqual": lambda b, x, y: b.minus(1, b.is_less(y, x)),
+    "GreaterOrEqual": lambda b, x, y: b.minus(1, b.is_less(x, y)),
+    "Not": lambda b, x: b.minus(1, x),
+    "And": _chained(Kind.MINSI),
+    "Or": _chained(Kind.MAXSI),
+}
+_REDUCTIONS = {
+    "ReduceProd": Kind.MULI,
+    "ReduceSum": Kind.ADDI,
+    "ReduceMax": Kind.MAXSI,
+    "ReduceMin": Kind.MINSI,
+}
+
+
+def _listed(node: Node, tensors: Sequence[Tensor]) -> list[Array] | None:
+    """The elements of each tensor, if all are small and known, and some are dynamic."""
+    if all(each.sizes is None for each in tensors):
+        return None
+    listed = []
+    for each in tensors:
+        if not each.is_small(node.builder) or (sizes := each.known_sizes()) is None:
+            return None
+        listed.append(sizes)
+    return listed
+
+
+def fold_arithmetic(node: Node) -> Tensor | None:
+    name, builder = node.operator.type, node.builder
+    listed = _listed(node, [each for each in node.inputs if each is not None])
+    if listed is None or node.operator.domain:
+        return None
+    dtype = np.dtype(bool) if name in _TESTS else node.dtype(int(name == "Where"))
+    if name in _REDUCTIONS and listed[0].ndim == 1 and not node.attribute("noop_with_empty_axes"):
+        total = _chained(_REDUCTIONS[name])(builder, *listed[0])
+        return Tensor.of_sizes([total] if node.attribute("keepdims") else total, dtype)
+    formula = (_ARITHMETIC | _TESTS).get(name)
+    if name == "Mod":
+        formula = _remainder(Kind.DIVSI if node.attribute("fmod") else Kind.FLOORDIVSI)
+    numbers = (each for sizes in listed for each in sizes.flat if isinstance(each, int))
+    is_huge = any(abs(each) >= BEYOND_ANY_EXTENT for each in numbers)
+    if formula is None or (name == "Div" and dtype.kind != "i"):
+        return None
+    if is_huge and name not in ("Where", "Min", "Max", *_TESTS):
+        return None
+    each_element = np.frompyfunc(functools.partial(formula, builder), len(listed), 1)
+    return Tensor.of_sizes(each_element(*listed), dtype)
+
+
+def fold_movement(
+    node: Node, moved: slice, convert: Callable[[Node], list[Tensor | None]]
+) -> list[Tensor | None] | None:
+    """Runs the converter on the elements' serial numbers, to see where each one goes."""
+    positions = range(len(node.inputs))[moved]
+    listed = _listed(node, [node.tensor(position) for position in positions])
+    others = [each for at, each in enumerate(node.inputs) if each and at not in positions]
+    if listed is None or not all(each.is_constant for each in others):
+        return None
+    inputs, first = list(node.inputs), 0
+    for position, sizes in zip(positions, listed, strict=True):
+        inputs[position] = Tensor.of_array(first + np.arange(sizes.size).reshape(sizes.shape))
+        first += sizes.size
+    pool = np.concatenate([sizes.reshape(-1) for sizes in listed])
+    results: list[Tensor | None] = []
+    for result in convert(dataclasses.replace(node, inputs=inputs)):
+        if result is None or not result.is_small(node.builder):
+            return None
+        numbers = dataclasses.replace(result, is_constant=True).known()
+        results.append(Tensor.of_sizes(pool[numbers], node.dtype(positions[0])))
+    return results

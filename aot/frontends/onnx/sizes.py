@@ -1,0 +1,156 @@
+"""A builder whose dynamic sizes are the same value whenever they are provably equal."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Hashable
+from typing import Self
+
+from aot.dialects import arith, tensor
+from aot.dialects.builder import Builder
+from aot.dialects.dimensions import dimension
+from aot.dialects.scalar_kinds import Kind
+from aot.errors import NOWHERE, Location, ModelError
+from aot.frontends.onnx.polynomial import Bounds, Polynomial, Unknown
+from aot.ir.core import Block, Op, Size, Value
+
+# Index arithmetic is 32 bits wide on small targets, so no extent reaches this.
+BEYOND_ANY_EXTENT = (1 << 31) - 1
+EXTENTS: Bounds = (0, math.inf)
+_ANYTHING: Bounds = (-math.inf, math.inf)
+
+
+class SizeBuilder(Builder):
+    """Only appends to its block, so a value that it has made is visible to all later ops."""
+
+    def __init__(
+        self, block: Block, location: Location = NOWHERE, before: Op | None = None
+    ) -> None:
+        super().__init__(block, location, before)
+        self._meanings: dict[Value, Polynomial] = {}
+        self._visible: ChainMap[Hashable, Size] = ChainMap()
+
+    def inside(self, block: Block) -> Self:
+        inner = super().inside(block)
+        inner._meanings, inner._visible = self._meanings, self._visible.new_child()
+        return inner
+
+    def declare(self, value: Value, bounds: Bounds) -> Value:
+        """Makes an `index` value an unknown that lies within `bounds`."""
+        meaning = Polynomial.of([((Unknown(len(self._meanings), value, bounds),), 1)])
+        self._meanings[value], self._visible[meaning] = meaning, value
+        return value
+
+    def state_dim(self, source: Value, axis: int, size: Size) -> None:
+        """Records what a dimension of an argument, or of control flow's result, is equal to."""
+        self._visible[source, axis] = size
+
+    def dim(self, source: Value, axis: int) -> Size:
+        return dimension(self, source, axis % source.tensor_type.rank, self._opaque_dim)
+
+    def bounds(self, size: Size) -> Bounds:
+        return self._meaning(size).bounds
+
+    def size(self, kind: Kind, left: Size, right: Size) -> Size:
+        first, second = self._meaning(left), self._meaning(right)
+        match kind:
+            case Kind.ADDI:
+                return self._size(first + second)
+            case Kind.SUBI:
+                return self._size(first - second)
+            case Kind.MULI:
+                return self._size(first * second)
+            case Kind.MAXSI | Kind.MINSI:
+                return self._extreme(kind, first, second)
+            case Kind.CEILDIVSI:
+                raised = self._size(first + second - Polynomial.constant(1))
+                return self.size(Kind.FLOORDIVSI, raised, right)
+        return self._quotient(kind, first, second)
+
+    def plus(self, *sizes: Size) -> Size:
+        return self._size(sum(map(self._meaning, sizes), Polynomial(())))
+
+    def minus(self, left: Size, right: Size) -> Size:
+        return self.size(Kind.SUBI, left, right)
+
+    def clamp(self, size: Size, low: Size, high: Size) -> Size:
+        return self.size(Kind.MINSI, self.size(Kind.MAXSI, size, low), high)
+
+    def is_less(self, left: Size, right: Size) -> Size:
+        """1 or 0."""
+        return self.clamp(self.minus(right, left), 0, 1)
+
+    def choose(self, flag: Size, if_set: Size, otherwise: Size) -> Size:
+        if isinstance(flag, int) or if_set == otherwise:
+            return if_set if flag else otherwise
+        if (key := (flag, if_set, otherwise)) not in self._visible:
+            is_set = self.apply(Kind.CMPI_NE, flag, 0)
+            chosen = self.apply(Kind.SELECT, is_set, self.index(if_set), otherwise)
+            ends = self.bounds(if_set) + self.bounds(otherwise)
+            self._visible[key] = self.declare(chosen, (min(ends), max(ends)))
+        return self._visible[key]
+
+    def _opaque_dim(self, source: Value, axis: int) -> Size:
+        if (source, axis) not in self._visible:
+            read = self.value(tensor.Dim(source, self.index(axis)))
+            self.state_dim(source, axis, self.declare(read, EXTENTS))
+        return self._visible[source, axis]
+
+    def _meaning(self, size: Size) -> Polynomial:
+        if (number := arith.static_size(size)) is not None:
+            return Polynomial.constant(number)
+        assert isinstance(size, Value)
+        if size not in self._meanings:
+            self.declare(size, _ANYTHING)
+        return self._meanings[size]
+
+    def _size(self, meaning: Polynomial) -> Size:
+        if meaning.number is not None:
+            return meaning.number
+        if meaning not in self._visible:
+            total: Size = 0
+            for monomial, factor in meaning.terms:
+                term: Size = 1
+                for each in (*(unknown.value for unknown in monomial), factor):
+                    term = super().size(Kind.MULI, term, each)
+                total = super().size(Kind.ADDI, total, term)
+            assert isinstance(total, Value)
+            self._meanings[total], self._visible[meaning] = meaning, total
+        return self._visible[meaning]
+
+    def _unknown(self, kind: Kind, left: Polynomial, right: Polynomial, bounds: Bounds) -> Size:
+        if (key := (kind, left, right)) not in self._visible:
+            value = self.apply(kind, self.index(self._size(left)), self._size(right))
+            self._visible[key] = self.declare(value, bounds)
+        return self._visible[key]
+
+    def _extreme(self, kind: Kind, left: Polynomial, right: Polynomial) -> Size:
+        low, high = (left - right).bounds
+        if low >= 0 or high <= 0:
+            return self._size(left if (low >= 0) == (kind is Kind.MAXSI) else right)
+        pick = max if kind is Kind.MAXSI else min
+        low, high = map(pick, left.bounds, right.bounds)
+        left, right = sorted((left, right), key=lambda each: each.terms)
+        return self._unknown(kind, left, right, (low, high))
+
+    def _quotient(self, kind: Kind, left: Polynomial, right: Polynomial) -> Size:
+        """For FLOORDIVSI and DIVSI."""
+        if right.number == 0:
+            raise ModelError("it divides a size by zero", self.location)
+        whole, rest = left.divide(right)
+        (low, high), divisor = left.bounds, right.number
+        is_positive = low >= 0 and right.bounds[0] >= 0
+        if not rest.terms:
+            return self._size(whole)
+        if left.number is not None and divisor is not None:
+            is_floor = kind is Kind.FLOORDIVSI or (left.number < 0) == (divisor < 0)
+            return left.number // divisor if is_floor else -(-left.number // divisor)
+        if divisor is None or divisor < 0 or (kind is Kind.DIVSI and not is_positive):
+            return self._unknown(kind, left, right, (0, high) if is_positive else _ANYTHING)
+        # What divides exactly stays outside, so that (n + 2) // 2 is the same as n // 2 + 1.
+        carried = Polynomial.constant(dict(rest.terms).get((), 0) // divisor)
+        whole, rest = whole + carried, rest - carried * right
+        low, high = (end // divisor if math.isfinite(end) else end for end in rest.bounds)
+        part = int(low) if low == high else self._unknown(Kind.FLOORDIVSI, rest, right, (low, high))
+        return self.plus(self._size(whole), part)
