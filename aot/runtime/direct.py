@@ -6,6 +6,7 @@ says what is wrong with it.
 
 from __future__ import annotations
 
+import itertools
 import struct
 import sys
 from collections.abc import Callable, Sequence
@@ -42,27 +43,37 @@ def direct_call(program: Program, seat: Seat, function: Signature) -> DirectCall
         for port in function.inputs
     ]
     run, plan = instance.array_call(function, examples, _TYPE_OFFSET)
-    lock, layouts, count, empty = seat.lock, function.static_outputs, len(examples), np.empty
-    is_one_to_one = count == len(layouts) == 1
-    shape, dtype = layouts[0] if layouts else ((), None)
+    lock, layouts, empty = seat.lock, function.static_outputs, np.empty
+    count = len(examples)
+    # cffi passes one string of bytes faster than it converts numbers.
+    pack = struct.Struct(f"{1 + count + len(layouts)}P").pack
+
+    def refuse(status: int) -> list[Array] | None:
+        if status != _DECLINED:
+            raise RunError(program.failure_text(function.name, instance.explain(status)))
+        return None
 
     def call(args: Sequence[Any]) -> list[Array] | None:
         if len(args) != count or lock.locked():
             return None
-        if is_one_to_one:
-            outputs = [empty(shape, dtype)]
-            objects = [id(args[0]), id(outputs[0])]
-        else:
-            outputs, objects = [], [*map(id, args)]
-            for layout in layouts:
-                outputs.append(output := empty(*layout))
-                objects.append(id(output))
+        outputs = list(itertools.starmap(empty, layouts))
         with lock:
-            status = run(plan, objects) if seat.is_open else _DECLINED
-            if not status:
-                return outputs
-            if status == _DECLINED:
-                return None
-            raise RunError(program.failure_text(function.name, instance.explain(status)))
+            status = (
+                run(pack(plan, *map(id, args), *map(id, outputs))) if seat.is_open else _DECLINED
+            )
+            return refuse(status) if status else outputs
 
-    return call
+    if not count == len(layouts) == 1:
+        return call
+    ((shape, dtype),) = layouts
+
+    def call_with_one(args: Sequence[Any]) -> list[Array] | None:
+        """`call` without its loops, which take as long as all the rest."""
+        if len(args) != 1 or lock.locked():
+            return None
+        output = empty(shape, dtype)
+        with lock:
+            status = run(pack(plan, id(args[0]), id(output))) if seat.is_open else _DECLINED
+            return refuse(status) if status else [output]
+
+    return call_with_one

@@ -39,7 +39,7 @@ int aot_runner_init(void *, size_t, aot_trace_fn, void *);
 int aot_runner_reset(void *);
 int aot_runner_prepare(void *, size_t, void *const *, const size_t *, size_t *);
 int aot_runner_call(void *, size_t, void *const *, const size_t *);
-int aot_runner_call_arrays(const aot_array_call_t *, const uintptr_t *);
+int aot_runner_call_arrays(const void *);
 int aot_runner_instruments(void *, aot_write_fn, void *);
 const char *aot_runner_explain(void *, int);
 """
@@ -109,13 +109,14 @@ class NativeInstance:
 
     def array_call(
         self, function: Signature, examples: Sequence[Array], type_offset: int
-    ) -> tuple[Callable[[object, list[int]], int], object]:
-        """`aot_runner_call_arrays`, and its first argument."""
+    ) -> tuple[Callable[[bytes], int], int]:
+        """`aot_runner_call_arrays`, and the address that its argument starts with."""
         addresses = _ffi().new("uintptr_t[]", [*map(id, examples)])
-        self._referred_to += [examples, addresses]
         counts = len(examples), len(examples) + len(function.outputs)
         fields = self._runner, function.index, *counts, type_offset, addresses
-        return self._library.aot_runner_call_arrays, _ffi().new("aot_array_call_t *", fields)
+        call = _ffi().new("aot_array_call_t *", fields)
+        self._referred_to += [examples, addresses, call]
+        return self._library.aot_runner_call_arrays, int(_ffi().cast("uintptr_t", call))
 
     def instruments(self) -> bytes:
         ffi, buffers = _ffi(), []

@@ -36,9 +36,9 @@ typedef struct {
   const uintptr_t *examples;
 } aot_array_call_t;
 
-/* `objects` are the inputs and then the outputs. It declines inputs that are unlike their examples,
- * or that kernels cannot read where they lie. */
-aot_status_t aot_runner_call_arrays(const aot_array_call_t *call, const uintptr_t *objects);
+/* `addresses` are those of an `aot_array_call_t`, the input objects and the output objects.
+ * It declines inputs that are unlike their examples, or that kernels cannot read where they lie. */
+aot_status_t aot_runner_call_arrays(const uintptr_t *addresses);
 
 aot_status_t aot_runner_instruments(aot_runner_t *runner, aot_write_fn write, void *context);
 

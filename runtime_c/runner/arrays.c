@@ -27,7 +27,9 @@ static bool is_like(const array_t *array, const array_t *example) {
   return (array->flags & CONTIGUOUS_AND_ALIGNED) == CONTIGUOUS_AND_ALIGNED;
 }
 
-aot_status_t aot_runner_call_arrays(const aot_array_call_t *call, const uintptr_t *objects) {
+aot_status_t aot_runner_call_arrays(const uintptr_t *addresses) {
+  const aot_array_call_t *const call = (const aot_array_call_t *)addresses[0];
+  const uintptr_t *const objects = addresses + 1;
   void *buffers[call->array_count + 1];
   for (size_t each = 0; each < call->array_count; ++each) {
     const array_t *const array = array_at(call, objects[each]);
