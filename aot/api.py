@@ -22,6 +22,7 @@ from aot.errors import Error, Location, ModelError, UsageError
 from aot.files import write_file
 from aot.folder import MANIFEST, read_folder, with_inventory, write_folder
 from aot.frontends.load import Source, load_model
+from aot.ir.text.scanner import Scanner
 from aot.kernels.instrumentation.kernel import loop_text
 from aot.keywords import options_from_keywords
 from aot.options import PHASES, Options
@@ -159,9 +160,7 @@ def quoting(source: Source) -> Iterator[None]:
     except Error as error:
         place = error.location
         if error.source_line is None and place.line and place.file == source.file:
-            lines = source.text().split("\n")
-            if place.line <= len(lines):
-                error.source_line = lines[place.line - 1]
+            Scanner(source.text(), source.file).quote_line(error)
         raise
 
 

@@ -16,31 +16,36 @@ from typing import BinaryIO
 from aot import limits
 from aot.errors import Error
 
+LFS_POINTER = b"version https://git-lfs"
 _PIECE_BYTES = 1 << 20
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
-    """Raises OSError, for a file past the limit too."""
+    """Raises OSError, also for a file that is past the limit or only stands in for its content."""
     if "\0" in os.fspath(path):
-        raise OSError(errno.EINVAL, "its path holds a NUL character")
+        raise OSError(errno.EINVAL, "its path holds a NUL character", path)
     with Path(path).open("rb") as file:
         status = os.fstat(file.fileno())
-        _check_size(status.st_size)
-        return file.read() if stat.S_ISREG(status.st_mode) else read_stream(file)
+        _check_size(status.st_size, path)
+        content = file.read() if stat.S_ISREG(status.st_mode) else read_stream(file)
+    if content.startswith(LFS_POINTER):
+        raise OSError(errno.EINVAL, "it is a Git LFS pointer; run `git lfs pull`", path)
+    return content
 
 
 def read_stream(stream: BinaryIO) -> bytes:
     """Raises OSError, for a stream that goes on past the limit too."""
     content = io.BytesIO()
     while piece := stream.read(_PIECE_BYTES):
-        _check_size(content.tell() + len(piece))
+        _check_size(content.tell() + len(piece), "the stream")
         content.write(piece)
     return content.getvalue()
 
 
-def _check_size(size: int) -> None:
+def _check_size(size: int, path: object) -> None:
     if size > limits.MAX_FILE_BYTES:
-        raise OSError(errno.EFBIG, f"it has more than {limits.MAX_FILE_BYTES:,} bytes, the limit")
+        problem = f"it has more than {limits.MAX_FILE_BYTES:,} bytes, which is the limit"
+        raise OSError(errno.EFBIG, problem, path)
 
 
 @contextmanager

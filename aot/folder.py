@@ -16,6 +16,7 @@ from typing import Any
 
 from aot.emit.manifest import FORMAT_VERSION
 from aot.errors import Error, Location, ModelError, UsageError
+from aot.files import read_file
 
 MANIFEST = "manifest.json"
 
@@ -29,7 +30,7 @@ def with_inventory(files: Mapping[str, bytes]) -> dict[str, bytes]:
 
 def read_folder(folder: Path) -> dict[str, bytes]:
     try:
-        return {name: (folder / name).read_bytes() for name in (MANIFEST, *_inventory(folder))}
+        return {name: read_file(folder / name) for name in (MANIFEST, *_inventory(folder))}
     except OSError as error:
         message = f"cannot read {error.filename}: {error.strerror}; compile the model again"
         raise ModelError(message, Location(str(folder))) from None

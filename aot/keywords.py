@@ -57,7 +57,7 @@ def _checked(keyword: str, value: object) -> object:
 
 
 def _parse_size(size: object) -> int:
-    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmg])i?)?b?", str(size).lower())
+    match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]+)?) ?(?:([kmg])i?)?b?", str(size).lower())
     if match is None:
         raise UsageError(f"{size!r} is not a size; write bytes, or a size like 64KiB or 2MiB")
     return int(float(match[1]) * _SIZE_UNITS[match[2] or ""])
@@ -65,7 +65,7 @@ def _parse_size(size: object) -> int:
 
 def _parse_shape(shape: object) -> tuple[int, ...]:
     if isinstance(shape, str):
-        if re.fullmatch(r"[0-9]+(x[0-9]+)*", shape):
+        if re.fullmatch(r"[0-9]{1,19}(x[0-9]{1,19})*", shape):
             return tuple(int(extent) for extent in shape.split("x"))
     elif isinstance(shape, Iterable):
         extents = list(shape)

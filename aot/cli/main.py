@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -30,6 +31,8 @@ def main(words: Sequence[str] | None = None) -> int:
     # Most objects live until the process ends, so looking for garbage is a tenth of a compile.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _dispatch(list(sys.argv[1:] if words is None else words))
         sys.stdout.flush()
@@ -45,6 +48,9 @@ def main(words: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("error: there is not enough memory", file=sys.stderr)
         return 1
     except Exception as error:
         if os.environ.get("AOT_TRACEBACK"):

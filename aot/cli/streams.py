@@ -16,4 +16,4 @@ def write_text(text: str, path: str | None) -> None:
     if path is None or path == "-":
         sys.stdout.write(text)
     else:
-        write_file(path, text.encode())
+        write_file(path, text.encode(errors="replace"))

@@ -49,4 +49,4 @@ def _environment() -> jinja2.Environment:
 
 
 def render(template: str, /, **values: object) -> bytes:
-    return _environment().get_template(f"{template}.j2").render(values).encode()
+    return _environment().get_template(f"{template}.j2").render(values).encode(errors="replace")

@@ -19,6 +19,14 @@ from aot.kernels.nest import read_nest
 from aot.kernels.views import Views
 
 _LARGEST_PARAMETER = 1 << 24
+_BROKEN_ASSUMPTIONS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 
 
 def verify_executables(module: Module) -> None:
@@ -74,6 +82,6 @@ def _verify_schedule(
 def _blaming(executable: flow.ExecutableBase, problem: str, phase: str) -> Iterator[None]:
     try:
         yield
-    except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+    except _BROKEN_ASSUMPTIONS as error:
         remedy = f"make the edit in IR of the {phase} phase, and resume from there"
         raise executable.error(f"{problem}; {remedy}") from error

@@ -20,7 +20,7 @@ import numpy as np
 
 from aot.dialects.instrument import HEAD_BYTES, PRINT_HEADER_BYTES, SLOT_BYTES, TRAILER_BYTES, Tag
 from aot.errors import Error, Location
-from aot.files import read_stream
+from aot.files import LFS_POINTER, read_stream
 from aot.instruments.metadata import Metadata, parse_metadata
 from aot.instruments.profile import Profile, Site, parse_sites, parse_timings
 from aot.instruments.records import RECORD, Array, decode, find_records, first_invalid
@@ -167,6 +167,8 @@ def read_chunks(stream: BinaryIO, name: str = "") -> Iterator[Chunk]:
     offset = 0
     while offset < file_bytes:
         header = file.read(offset, HEADER.size)
+        if len(header) == HEADER.size and LFS_POINTER.startswith(header):
+            raise file.error(offset, "this is a Git LFS pointer; run `git lfs pull`")
         if not MAGIC.startswith(header[:4]):
             raise file.error(offset, "no chunk starts here; is this an instrument file?")
         if len(header) < HEADER.size:

@@ -39,7 +39,7 @@ def cached(
         digest.update(len(piece).to_bytes(8, "little"))
         digest.update(piece)
     folder = cache_folder()
-    paths = [folder / f"{digest.hexdigest()[:32]}-{name}" for name in names]
+    paths = [folder / f"{digest.hexdigest()[:32]}-{name[-100:]}" for name in names]
     if all(path.is_file() for path in paths):
         with suppress(OSError):  # a cache that is only readable still serves
             for path in paths:

@@ -21,6 +21,7 @@ from aot.ir.attributes import Dense
 from aot.ir.core import Value
 from aot.ir.types import ComplexType, IntegerType, TensorType, element_type, is_integer
 from aot.ir.verify import shapes_agree
+from aot.limits import check_shape
 from aot.options import Options
 from aot.reference.scalars import convert
 
@@ -117,6 +118,7 @@ def _bound(bounded: _Input, limits: tuple[int, ...]) -> None:
         raise bounded.refuse("--max-shape", _shape_text(limits))
     if None in bounded.shape:
         bounds = tuple(limit if extent is None else extent for extent, limit in pairs)
+        check_shape(bounds, f"the --max-shape of {bounded.names[0]!r}")
         bounded.attributes[func.MAX_SHAPE] = bounds
 
 

@@ -83,7 +83,8 @@ class Scanner:
 
     def quote_line(self, error: Error) -> None:
         """Give an error that points into this text the line to show its caret under."""
-        if error.location.line and error.location.column < _LONGEST_QUOTED_LINE:
+        is_inside = 0 < error.location.line <= len(self._line_starts)
+        if is_inside and error.location.column < _LONGEST_QUOTED_LINE:
             start = self._line_starts[error.location.line - 1]
             line = self.text[start : start + _LONGEST_QUOTED_LINE].partition("\n")[0]
             error.source_line = line.rstrip("\r").replace("\t", " ")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from aot.errors import UsageError
 from aot.stream.statistics.figures import Dispatch, Statistics, Transfer
@@ -64,6 +66,11 @@ def _row(*cells: str | int | None) -> str:
     return ",".join("" if each is None else str(each) for each in quoted)
 
 
+def _inert(name: str) -> str:
+    """With MLIR's escapes for whatever could end a cell, or be a formula in a spreadsheet."""
+    return re.sub(r"[^\w./:-]", lambda found: "\\" + found[0].encode().hex("\\").upper(), name)
+
+
 def _csv(statistics: Statistics) -> Iterator[str]:
     aggregates = _aggregates(statistics)
     yield from (";", f"; {AGGREGATE_TITLE}")
@@ -74,7 +81,7 @@ def _csv(statistics: Statistics) -> Iterator[str]:
     yield _row(*(figure for *_, figure in aggregates))
     yield from ("", ";", "; Execution", ";", "")
     for stream in statistics.streams:
-        yield f"; {stream_path(statistics, stream)}"
+        yield f"; {stream_path(statistics, replace(stream, function=_inert(stream.function)))}"
         yield _row(*_COMMAND_COLUMNS.split())
         yield from map(_command_row, stream.commands)
         yield ""
@@ -87,7 +94,7 @@ def _command_row(command: Transfer | Dispatch) -> str:
     return _row(
         0,
         command.kind,
-        f"@{command.executable}::@{command.export}",
+        f"@{_inert(command.executable)}::@{_inert(command.export)}",
         None,
         math.prod(each for each in command.workload if each is not None),
         ";".join("?" if each is None else str(each) for each in command.workload),
