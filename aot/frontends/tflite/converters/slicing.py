@@ -167,6 +167,7 @@ def _indices(node: Node, position: int, extents: Sequence[int]) -> Value:
     node.require(is_integer, "its indices must be int16, int32 or int64")
     stated = node.tensor(position).data
     if stated is not None and len(extents) in (1, *stated.shape[-1:]):
+        stated = np.atleast_1d(stated)
         outside = stated[(stated < 0) | (stated >= np.array(extents))]
         node.require(not outside.size, f"its index {outside[:1].sum()} lies outside its table")
     return node.value(position)
