@@ -52,6 +52,7 @@ __attribute__((used)) static void run(void) { aot_board_exit(main()); }
 
 __attribute__((naked, section(".vectors"))) void aot_start(void) {
   __asm__(WITH_CSRS("la sp, aot_stack_top\n"
+                    "la tp, aot_thread_data\n" /* where the C library keeps errno */
                     "la t0, on_trap\n"
                     "csrw mtvec, t0\n"
                     "li t0, 0x6600\n" /* the floating-point and vector units, if there are any */

@@ -89,6 +89,17 @@ def test_the_call_survives_printing(phase, supplied):
     assert resumed.files["flip.c"] == aot.compile(_model(), **options).files["flip.c"]
 
 
+def test_it_may_use_the_c_librarys_thread_local_data(tmp_path):
+    require_tools("riscv64-unknown-elf-gcc", "qemu-system-riscv32")
+    source = _SOURCE.replace("return AOT_OK;", "errno = 0; return *(volatile int *)&errno;")
+    (tmp_path / "flip.c").write_text(f"#include <errno.h>\n{source}")
+    model, options = _model(), {"target": "rv32imac", "custom_op": f"Flip.v2={tmp_path}/flip.c"}
+    inputs = oracles.random_inputs(model)
+    assert_same(
+        run_compiled(model, [inputs], **options), [_expected(model, inputs, oracles.run_micro)]
+    )
+
+
 def test_its_failure_ends_the_call(supplied):
     model = _model(options=b"")
     with pytest.raises(RunError, match=r"the custom operator Flip\.v2 failed"):
