@@ -6,6 +6,8 @@ import pytest
 
 import aot
 from aot.folder import read_folder, with_inventory, write_folder
+from tests.support.c_programs import write_files
+from tests.support.released import released_files
 
 
 def program(**contents):
@@ -106,3 +108,22 @@ def test_reading_a_damaged_folder(tmp_path, manifest, cause):
         (tmp_path / "manifest.json").write_text(manifest)
     with pytest.raises(aot.ModelError, match=cause):
         read_folder(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b'"is_bounded"', b'"other"', "is_bounded is missing"),
+        (
+            b'"dtype": "i8"',
+            b'"dtype": "i99"',
+            r"functions\[0\].inputs\[0\].dtype is not an element",
+        ),
+        (b'"name": "net"', b'"name": "n; et"', "name is not a C identifier"),
+    ],
+)
+def test_an_edited_manifest_is_checked(tmp_path, old, new, cause):
+    files = released_files("folders/net.host")
+    write_files(tmp_path, files | {"manifest.json": files["manifest.json"].replace(old, new)})
+    with pytest.raises(aot.ModelError, match=cause):
+        aot.load(tmp_path)

@@ -8,6 +8,7 @@ import pytest
 
 from aot.errors import ModelError
 from aot.frontends.mlir import import_mlir
+from tests.support.fuzzing.text import mistyped
 
 HEAD = """!m = tensor<2x3xf32>
 #id = affine_map<(i, j) -> (i, j)>
@@ -53,6 +54,7 @@ BAD_OPS = [
     ("linalg.index 0 : index", "inside a linalg op"),
     ("tensor.extract_slice %x[1, 1] [1, 2] [1, 2] : !m to tensor<2xf32>", "out of bounds"),
     ("tensor.extract_slice %x[0, 0] [2, 2] [1, 1] : !m to tensor<2xf32>", "has sizes for"),
+    ("tensor.extract_slice %x[0, 0] [%n, 2] [1, 1] : !m to tensor<9x2xf32>", "has sizes for"),
     ("tensor.collapse_shape %x [[0, 1]] : !m into tensor<5xf32>", "elements are not the same"),
     ("tensor.cast %x : !m to tensor<3x2xf32>", "has tensor<3x2xf32> where"),
     (
@@ -122,13 +124,7 @@ def mutations(text, count, seed):
     rng = random.Random(seed)
     head, *functions = re.split(r"(?m)^(?=func.func )", text)
     for _ in range(count):
-        tokens = re.findall(r"[%#!^@]?[\w.]+(?:<[\w?]+>)?|\s+|.", rng.choice(functions))
-        place = rng.choice([n for n, token in enumerate(tokens) if token.strip()])
-        alike = [token for token in tokens if token[0] == tokens[place][0]]
-        tokens[place] = rng.choice(
-            ["", "0", "-1", "f32", rng.choice(tokens), *rng.choices(alike, k=5)]
-        )
-        yield head + "".join(tokens)
+        yield head + mistyped(rng.choice(functions), rng)
 
 
 @pytest.mark.parametrize("program", ["linalg", "tensor"])

@@ -31,6 +31,11 @@ NOT_MODELS = {
     "a Python pickle": pickle.dumps({}),
     "an archive": zipped("model.tflite"),
     "a NumPy array": b"\x93NUMPY\x01\0",
+    "safetensors": b'\x40\0\0\0\0\0\0\0{"weight":',
+    "GGUF": b"GGUF\x03\0\0\0",
+    "NumPy arrays": zipped("arr_0.npy"),
+    "unpack it": b"model.tflite".ljust(257, b"\0") + b"ustar\0",
+    "a C array": b"unsigned char m[] = {\n  0x1c, 0x00, 0x00, 0x00, 0x54, 0x46, 0x4c, 0x33,",
     "a web page": b"\n<!DOCTYPE html>",
     "UTF-16": MLIR.encode("utf-16"),
     "line 1 is not UTF-8": MLIR.encode("latin-1"),
@@ -50,6 +55,9 @@ def test_paths_that_cannot_be_read(tmp_path):
     with pytest.raises(aot.ModelError, match="No such file"):
         load_model(tmp_path / "absent", Options())
     with pytest.raises(aot.ModelError, match="this is a folder"):
+        load_model(tmp_path, Options())
+    (tmp_path / "saved_model.pb").touch()
+    with pytest.raises(aot.ModelError, match="this is a TensorFlow SavedModel; convert it"):
         load_model(tmp_path, Options())
 
 

@@ -1,8 +1,8 @@
 """Bad models get one clear error, and never a traceback or invalid IR."""
 
 import contextlib
+import random
 
-import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
@@ -11,6 +11,8 @@ from aot.errors import ModelError
 from aot.frontends.tflite import import_tflite
 from aot.options import Options
 from tests.support import oracles
+from tests.support.fuzzing.subjects import damaged
+from tests.support.fuzzing.tflite import mutated
 from tests.support.tflite_cases import CASES, build_case
 from tests.support.tflite_checks import imported, signatures
 from tests.support.tflite_models import Graph, small_classifier
@@ -111,56 +113,14 @@ def test_a_shape_that_depends_on_data_is_refused():
 
 
 def test_damaged_bytes():
-    rng, model = np.random.default_rng(0), np.frombuffer(small_classifier(), np.uint8)
+    rng, model = random.Random(0), small_classifier()
     for _ in range(150):
-        damaged = model.copy()
-        damaged[rng.integers(0, model.size, 3)] = rng.choice([0, 1, 4, 127, 128, 255], 3)
-        _refused_or_valid(damaged.tobytes())
-
-
-def _mutate(rng, model):
-    """Changes one shape, type, scale, operand, constant or option."""
-
-    def pick(choices):
-        return choices[rng.integers(len(choices))]
-
-    graph, number = pick(model.subgraphs), pick([-7, -2, -1, 0, 0, 1, 2, 3, 9, 70000])
-    tensor, operator = pick(graph.tensors), pick(graph.operators)
-    shape, inputs = (list(() if each is None else each) for each in (tensor.shape, operator.inputs))
-    data = model.buffers[tensor.buffer].data
-    match rng.integers(8):
-        case 0:
-            tensor.shape = pick(
-                [shape[1:], [*shape, 1], [*shape[:-1], number], [number, *shape[1:]], []]
-            )
-        case 1:
-            tensor.type = rng.integers(19)
-        case 2 if tensor.quantization:
-            tensor.quantization.scale = pick([None, [1e-38], [1e30], [-1.0], [0.5, 0.25], [20.0]])
-        case 3:
-            operator.inputs = pick(
-                [inputs[1:], inputs[:-1], inputs[::-1], [*inputs, 0], [-1, *inputs[1:]]]
-            )
-        case 4:
-            operator.outputs = pick(
-                [[], [0], [*operator.outputs, 0]] if operator.outputs is not None else [[0]]
-            )
-        case 5 if data is not None and tensor.type == schema.TensorType.INT32:
-            data.view(np.int32)[rng.integers(data.size // 4)] = number
-        case _ if operator.builtinOptions and vars(operator.builtinOptions):
-            field, old = pick(list(vars(operator.builtinOptions).items()))
-            if type(old) is float:
-                setattr(operator.builtinOptions, field, pick([np.nan, np.inf, -1.0, 0.0]))
-            elif type(old) is int:
-                setattr(operator.builtinOptions, field, min(number, 100))
+        _refused_or_valid(damaged(model, rng))
 
 
 def mutants(model, seed, count):
-    rng = np.random.default_rng(seed)
-    for _ in range(count):
-        unpacked = oracles.unpack(model)
-        _mutate(rng, unpacked)
-        yield oracles.pack(unpacked)
+    rng = random.Random(seed)
+    return (mutated(model, rng) for _ in range(count))
 
 
 @pytest.mark.parametrize("name", sorted(CASES))
