@@ -14,7 +14,7 @@ from aot.frontends.builders.quantization import Encoding, Multiplier, rescale, s
 from aot.frontends.builders.reduction import extreme, reduce
 from aot.frontends.builders.tensors import element_of, require
 from aot.ir.core import Value
-from aot.ir.types import I16, I32, ScalarType
+from aot.ir.types import F32, I16, I32, ScalarType
 
 Axes = Collection[int]
 
@@ -32,25 +32,20 @@ def _row_sums(builder: Builder, inputs: list[Value], element: ScalarType, term: 
     return reduce(builder, inputs, axes, 0, element, lambda total, *each: total + term(*each))
 
 
-def _maxima(builder: Builder, source: Value, axes: Axes | None) -> tuple[Value, Axes]:
-    """The largest elements along `axes`, by default the last one, and those axes."""
-    if axes is None:
-        return _row_maxima(builder, source), [source.tensor_type.rank - 1]
-    return extreme(builder, source, axes, largest=True), axes
-
-
 def _sums(builder: Builder, inputs: list[Value], axes: Axes, term: Formula) -> Value:
     element = element_of(inputs[0])
     return reduce(builder, inputs, axes, 0, element, lambda total, *each: total + term(*each))
 
 
 def softmax(builder: Builder, source: Value, beta: float, axes: Axes | None = None) -> Value:
+    """Each step has the type of `source`, but that a sum accumulates in at least 32 bits."""
     element = element_of(source)
-    maxima, axes = _maxima(builder, source, axes)
-    inputs = [source, maxima]
+    maxima = extreme(builder, source, axes, largest=True) if axes else _row_maxima(builder, source)
+    inputs, axes = [source, maxima], axes or [source.tensor_type.rank - 1]
     powers = elementwise(builder, element, inputs, lambda x, m: ((x - m) * beta).apply(Kind.EXP))
-    sums = _sums(builder, [powers], axes, lambda power: power)
-    return elementwise(builder, element, [powers, sums], Number.__truediv__)
+    wide = element if element.bits >= 32 else F32
+    sums = reduce(builder, [powers], axes, 0, wide, lambda total, x: total + x.to(wide))
+    return elementwise(builder, element, [powers, sums], lambda x, total: x / total.to(element))
 
 
 def mean(builder: Builder, inputs: list[Value], axes: Axes, term: Formula = lambda x: x) -> Value:
@@ -147,11 +142,20 @@ def softmax_int16(builder: Builder, source: Value, scale: float) -> Value:
     return elementwise(builder, I16, [powers, sums, reciprocals], share)
 
 
-def log_softmax(builder: Builder, source: Value, axes: Axes | None = None) -> Value:
+def precise_log_softmax(builder: Builder, source: Value, axes: Axes) -> Value:
+    """The largest term of the sum, which is 1, is kept apart so that it does not hide the rest."""
     element = element_of(source)
-    maxima, axes = _maxima(builder, source, axes)
-    inputs = [source, maxima]
-    sums = _sums(builder, inputs, axes, lambda x, m: (x - m).apply(Kind.EXP))
+    inputs = [source, extreme(builder, source, axes, largest=True)]
+    ties = _sums(builder, inputs, axes, lambda x, m: x.equals(m).to(element))
+    rest = _sums(builder, inputs, axes, lambda x, m: x.equals(m).select(0, (x - m).apply(Kind.EXP)))
+    logs = elementwise(builder, element, [ties, rest], lambda n, x: (n - 1 + x).apply(Kind.LOG1P))
+    return elementwise(builder, element, [*inputs, logs], lambda x, m, log: x - m - log)
+
+
+def log_softmax(builder: Builder, source: Value) -> Value:
+    element = element_of(source)
+    inputs = [source, _row_maxima(builder, source)]
+    sums = _row_sums(builder, inputs, element, lambda x, m: (x - m).apply(Kind.EXP))
     logs = elementwise(builder, element, [sums], lambda total: total.apply(Kind.LOG))
     return elementwise(builder, element, [*inputs, logs], lambda x, m, log: x - m - log)
 

@@ -29,11 +29,13 @@ class SizeBuilder(Builder):
     ) -> None:
         super().__init__(block, location, before)
         self._meanings: dict[Value, Polynomial] = {}
+        self._recipes: dict[Value, tuple[Kind, Polynomial, Polynomial]] = {}
         self._visible: ChainMap[Hashable, Size] = ChainMap()
 
     def inside(self, block: Block) -> Self:
         inner = super().inside(block)
-        inner._meanings, inner._visible = self._meanings, self._visible.new_child()
+        inner._meanings, inner._recipes = self._meanings, self._recipes
+        inner._visible = self._visible.new_child()
         return inner
 
     def declare(self, value: Value, bounds: Bounds) -> Value:
@@ -51,6 +53,28 @@ class SizeBuilder(Builder):
 
     def bounds(self, size: Size) -> Bounds:
         return self._meaning(size).bounds
+
+    def adopt(self, size: Size) -> Size | None:
+        """A size from a nested block, made again here; None if it depends on that block."""
+        return self._remade(self._meaning(size))
+
+    def _remade(self, meaning: Polynomial) -> Size | None:
+        terms = []
+        for monomial, factor in meaning.terms:
+            factors: list[Size] = [factor]
+            for value in (unknown.value for unknown in monomial):
+                if self._visible.get(self._meanings[value]) is value:
+                    factors.append(value)
+                    continue
+                if value not in self._recipes:
+                    return None
+                kind, *sides = self._recipes[value]
+                left, right = map(self._remade, sides)
+                if left is None or right is None:
+                    return None
+                factors.append(self.size(kind, left, right))
+            terms.append(self.product(factors))
+        return self.plus(*terms)
 
     def size(self, kind: Kind, left: Size, right: Size) -> Size:
         first, second = self._meaning(left), self._meaning(right)
@@ -122,7 +146,7 @@ class SizeBuilder(Builder):
     def _unknown(self, kind: Kind, left: Polynomial, right: Polynomial, bounds: Bounds) -> Size:
         if (key := (kind, left, right)) not in self._visible:
             value = self.apply(kind, self.index(self._size(left)), self._size(right))
-            self._visible[key] = self.declare(value, bounds)
+            self._visible[key], self._recipes[value] = self.declare(value, bounds), key
         return self._visible[key]
 
     def _extreme(self, kind: Kind, left: Polynomial, right: Polynomial) -> Size:

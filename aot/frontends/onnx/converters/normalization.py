@@ -20,12 +20,18 @@ from aot.frontends.onnx.tensor import Tensor
 from aot.ir.core import Value
 
 
-@converter("Softmax", "LogSoftmax", widens=True)
+def _softmax_axes(node: Node) -> range:
+    return range(node.axis(), node.rank() if node.version < 13 else node.axis() + 1)
+
+
+@converter("Softmax")
 def softmax(node: Node) -> Value:
-    axes = range(node.axis(), node.rank() if node.version < 13 else node.axis() + 1)
-    if node.operator.type == "Softmax":
-        return normalization.softmax(node.builder, node.value(), 1, axes)
-    return normalization.log_softmax(node.builder, node.value(), axes)
+    return normalization.softmax(node.builder, node.value(), 1, _softmax_axes(node))
+
+
+@converter("LogSoftmax", widens=True)
+def log_softmax(node: Node) -> Value:
+    return normalization.precise_log_softmax(node.builder, node.value(), _softmax_axes(node))
 
 
 def _affine(node: Node, source: Value, parameters: Sequence[Value]) -> Value:

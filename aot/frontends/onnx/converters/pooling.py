@@ -121,6 +121,12 @@ def average_pool(node: Node) -> Value:
     if len(static) == len(window) and not counts_pads:
         means = pooling.average_pool(builder, image, static, Encoding(element), UNLIMITED)
         return channels_first(builder, means)
+    # Where ONNX's tests count what `ceil_mode` adds, PyTorch and ONNX Runtime do not.
+    is_disputed = (
+        counts_pads and node.attribute("ceil_mode") and any(x.dilation > 1 for x in window)
+    )
+    problem = "count_include_pad has no agreed meaning with both ceil_mode and dilations; pad first"
+    node.require(not is_disputed, problem)
     sums = pooling.pool(builder, image, window, 0, element, Number.__add__)
     if counts_pads and not node.attribute("ceil_mode"):
         count = math.prod(slide.size for slide in window)

@@ -48,14 +48,17 @@ def gemm(node: Node) -> Value:
     columns = node.shape(1, rank=2)[0 if flips[1] else 1]
     addends = [node.value(2)] if node.has(2) and beta else []
     is_bias = addends and (alpha, beta) == (1, 1) and node.shape(2) in ([columns], [1, columns])
+    left = node.value(0) if node.version >= 29 else node.value(0, rank=2)
+    is_vector = node.rank() == 1
     sums = contraction.matmul(
         builder,
-        node.value(0, rank=2),
+        reshape(builder, left, [1, *node.shape()]) if is_vector else left,
         node.value(1),
         plain_sums(element, addends.pop() if is_bias else None),
-        transpose_left=flips[0],
+        transpose_left=flips[0] and not is_vector,
         transpose_right=flips[1],
     )
+    sums = reshape(builder, sums, [columns]) if is_vector else sums
     if alpha == 1 and not addends:
         return sums
 

@@ -110,6 +110,15 @@ _BORDERS: dict[str, Callable[[Number, Number], Number] | None] = {
 }
 
 
+def _cropped(node: Node, source: Value, cuts: dict[int, tuple[Size, Size]]) -> Value:
+    builder = node.builder
+    for axis, (before, after) in cuts.items():
+        remaining = builder.minus(builder.dim(source, axis), builder.plus(before, after))
+        node.require(builder.is_less(remaining, 0) != 1, "it removes more than there is")
+        source = part(builder, source, axis, before, remaining)
+    return source
+
+
 @converter("Pad")
 def pad(node: Node) -> Value:
     builder, rank = node.builder, node.rank()
@@ -118,18 +127,18 @@ def pad(node: Node) -> Value:
     node.require(len(pads) == 2 * len(axes or ()), "it needs two pads for each axis")
     low: list[Size] = [0] * rank
     high: list[Size] = [0] * rank
-    source = node.value()
+    cuts = {}
     for axis, before, after in zip(axes or (), pads, pads[len(pads) // 2 :], strict=False):
         low[axis], high[axis] = (builder.size(Kind.MAXSI, each, 0) for each in (before, after))
-        cuts = builder.minus(low[axis], before), builder.minus(high[axis], after)
-        remaining = builder.minus(builder.dim(source, axis), builder.plus(*cuts))
-        source = part(builder, source, axis, cuts[0], remaining)
+        cuts[axis] = builder.minus(low[axis], before), builder.minus(high[axis], after)
     border = node.choice("mode", _BORDERS)
     if border is None or rank == 0:
         if node.has(2):
-            return builder.pad(source, low, high, movement.only_element(builder, node.value(2)))
-        value = builder.constant(node.attribute("value", 0), node.element())
-        return builder.pad(source, low, high, value)
+            value = movement.only_element(builder, node.value(2))
+        else:
+            value = builder.constant(node.attribute("value", 0), node.element())
+        return _cropped(node, builder.pad(node.value(), low, high, value), cuts)
+    source = _cropped(node, node.value(), cuts)
     shape = builder.shape(source)
     node.require(all(shape), "there are no elements to copy")
 

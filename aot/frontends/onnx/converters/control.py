@@ -1,0 +1,188 @@
+"""If, Loop and Scan, whose subgraphs are inlined."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aot.dialects import scf
+from aot.dialects.builder import tensor_type_of
+from aot.dialects.recipes import cast_shape
+from aot.dialects.scalar_kinds import Kind
+from aot.errors import ModelError
+from aot.frontends.builders.movement import only_element, reshape_to_known, reverse, transpose
+from aot.frontends.builders.tensors import checked_axis, may_be_equal, reshape
+from aot.frontends.onnx.converters.slicing import part
+from aot.frontends.onnx.loops import Step, repeat
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.sizes import BEYOND_ANY_EXTENT, SizeBuilder
+from aot.frontends.onnx.tensor import Tensor, element_for
+from aot.ir.core import Block, Region, Size, Value
+from aot.ir.types import INDEX
+
+
+def _truth(builder: SizeBuilder, flag: Tensor) -> Value:
+    if flag.dtype.kind != "b":
+        raise ModelError(f"its condition is {flag.dtype}, and must be bool")
+    return only_element(builder, flag.read(builder))
+
+
+def _is_true(flag: Tensor) -> bool:
+    known = flag.known()
+    return known is not None and bool(known.all())
+
+
+def _joined_shape(node: Node, shapes: Sequence[Sequence[Size]]) -> list[Size]:
+    """The shape of an If's result, from those that its branches give."""
+    builder, flags = node.builder, node.tensor(0).known_sizes()
+    if len(shapes[0]) != len(shapes[1]):
+        raise node.unknown(0)
+    joined = []
+    for sizes in zip(*shapes, strict=True):
+        first, second = map(builder.adopt, sizes)
+        if first is None or second is None or (first != second and flags is None):
+            raise node.unknown(0)
+        joined.append(first if flags is None else builder.choose(flags.item(), first, second))
+    return joined
+
+
+@converter("If")
+def if_(node: Node) -> list[Tensor]:
+    builder, known = node.builder, node.constant(0)
+    branches = node.attribute("then_branch"), node.attribute("else_branch")
+    if known is not None:
+        return node.scope.inline(branches[0 if known.item() else 1], builder, [])
+    condition = _truth(builder, node.tensor(0))
+    inners = [builder.inside(Block()) for _ in branches]
+    sides = [node.scope.inline(*each, []) for each in zip(branches, inners, strict=True)]
+    dtypes = [each.dtype for each in sides[0]]
+    node.require(dtypes == [each.dtype for each in sides[1]], "its branches give different types")
+    shapes = [
+        _joined_shape(node, [each.shape(inner) for each, inner in zip(pair, inners, strict=True)])
+        for pair in zip(*sides, strict=True)
+    ]
+    types = [tensor_type_of(shape, element_for(x)) for shape, x in zip(shapes, dtypes, strict=True)]
+    for inner, side in zip(inners, sides, strict=True):
+        values = (cast_shape(inner, x.read(inner), to) for x, to in zip(side, types, strict=True))
+        inner.add(scf.Yield(tuple(values)))
+    choice = scf.If(condition, Region(inners[0].block), Region(inners[1].block), types=types)
+    results = zip(dtypes, builder.add(choice).results, shapes, strict=True)
+    return [Tensor(dtype, reshape_to_known(builder, *rest)) for dtype, *rest in results]
+
+
+class _Subgraph:
+    """The body of a Loop or a Scan. It notes the types that its results have in ONNX."""
+
+    def __init__(self, node: Node, states: Sequence[Tensor]) -> None:
+        self._node, self._states = node, states
+        self._sources = frozenset[str]().union(*(each.sources for each in node.inputs if each))
+        self._results: Sequence[Tensor] = ()
+        self.initial = [each.read(node.builder) for each in states]
+
+    def tensors(self, like: Sequence[Tensor], values: Sequence[Value]) -> list[Tensor]:
+        pairs = zip(like, values, strict=True)
+        return [Tensor(each.dtype, value, sources=self._sources) for each, value in pairs]
+
+    def run(
+        self, inner: SizeBuilder, before: list[Tensor], states: Sequence[Value], after: list[Tensor]
+    ) -> list[Tensor]:
+        arguments = before + self.tensors(self._states, states) + after
+        return self._node.scope.inline(self._node.attribute("body"), inner, arguments)
+
+    def step(self, inner: SizeBuilder, results: list[Tensor], goes_on: Value | None = None) -> Step:
+        count, self._results = len(self._states), results
+        fits = [each.dtype for each in results[:count]] == [each.dtype for each in self._states]
+        self._node.require(fits, "its body does not give back the types that it carries")
+        values = [each.read(inner) for each in results]
+        return Step(values[:count], values[count:], goes_on)
+
+    def results(self, states: Sequence[Value], stacked: Sequence[Value]) -> list[Tensor]:
+        return self.tensors(self._results, [*states, *stacked])
+
+
+def _trip_count(node: Node, *, decides_shape: bool) -> Size:
+    builder = node.builder
+    if not node.has(0):
+        return BEYOND_ANY_EXTENT
+    if decides_shape or node.tensor(0).known_sizes() is not None:
+        (count,) = node.sizes(0, 1)
+        return builder.size(
+            Kind.MAXSI, min(count, BEYOND_ANY_EXTENT) if isinstance(count, int) else count, 0
+        )
+    given = builder.apply(Kind.MAXSI, only_element(builder, node.value(0)), 0)
+    return builder.cast(Kind.INDEX_CAST, builder.apply(Kind.MINSI, given, BEYOND_ANY_EXTENT), INDEX)
+
+
+@converter("Loop")
+def loop(node: Node) -> list[Tensor]:
+    builder, subgraph = node.builder, _Subgraph(node, node.tensors(2))
+    stacks = len(node.attribute("body").outputs) > 1 + len(subgraph.initial)
+    count, starts = _trip_count(node, decides_shape=stacks), None
+    if node.has(1) and stacks:
+        count = builder.product([count, *node.sizes(1, 1)])
+    elif node.has(1) and not _is_true(node.tensor(1)):
+        starts = _truth(builder, node.tensor(1))
+
+    def body(inner: SizeBuilder, counter: Value, states: Sequence[Value]) -> Step:
+        leading = [Tensor.of_sizes(counter), Tensor.of_array(np.array(True))]
+        flag, *results = subgraph.run(inner, leading, states, [])
+        if not node.has(1) or _is_true(flag):
+            node.require(node.has(0), "it never ends")
+            return subgraph.step(inner, results)
+        problem = "the length of its scan outputs depends on data; loop a fixed number of times"
+        node.require(not stacks, problem)
+        return subgraph.step(inner, results, _truth(inner, flag))
+
+    last = repeat(builder, count, subgraph.initial, body, starts)
+    return subgraph.results(last.states, last.stacked)
+
+
+def row_at(builder: SizeBuilder, source: Value, axis: int, position: Size) -> Value:
+    shape = builder.shape(source)
+    return reshape(
+        builder, part(builder, source, axis, position, 1), shape[:axis] + shape[axis + 1 :]
+    )
+
+
+@converter("Scan")
+def scan(node: Node) -> list[Tensor]:
+    node.require(node.version >= 9, "its version 8 is too old; export with opset 11 or later")
+    builder, tensors, scanned = node.builder, node.tensors(), node.attribute("num_scan_inputs")
+    node.require(0 < scanned <= len(tensors), f"it cannot scan {scanned} of its inputs")
+    subgraph, sequences = _Subgraph(node, tensors[:-scanned]), tensors[-scanned:]
+
+    def settings(side: str, values: Sequence[Value]) -> list[tuple[Value, int, bool]]:
+        """Each value with its axis, and whether it goes backwards."""
+        axes, ways = (
+            node.attribute(f"scan_{side}_{x}") or [0] * len(values) for x in ("axes", "directions")
+        )
+        return [
+            (value, checked_axis(builder, axis, value.tensor_type.rank), bool(way))
+            for value, axis, way in zip(values, axes, ways, strict=True)
+        ]
+
+    inputs = settings("input", [each.read(builder) for each in sequences])
+    count, *others = (builder.dim(value, axis) for value, axis, _ in inputs)
+    node.require(may_be_equal(count, *others), "its sequences differ in length")
+    for position, (value, axis, way) in enumerate(inputs):
+        shape = builder.shape(value)
+        inputs[position] = (
+            reshape(builder, value, [*shape[:axis], count, *shape[axis + 1 :]]),
+            axis,
+            way,
+        )
+
+    def body(inner: SizeBuilder, counter: Value, states: Sequence[Value]) -> Step:
+        mirrored = inner.minus(count, inner.plus(counter, 1))
+        rows = [row_at(inner, x, axis, mirrored if way else counter) for x, axis, way in inputs]
+        return subgraph.step(
+            inner, subgraph.run(inner, [], states, subgraph.tensors(sequences, rows))
+        )
+
+    last, stacked = repeat(builder, count, subgraph.initial, body), []
+    for value, axis, is_backwards in settings("output", last.stacked):
+        order = [*range(1, axis + 1), 0, *range(axis + 1, value.tensor_type.rank)]
+        stacked.append(transpose(builder, reverse(builder, value, [0] * is_backwards), order))
+    return subgraph.results(last.states, stacked)

@@ -1,0 +1,108 @@
+"""Loops that carry tensors from step to step, and stack a tensor of each step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from aot.dialects import scf
+from aot.dialects.builder import tensor_type_of
+from aot.dialects.recipes import cast_shape
+from aot.dialects.scalar_kinds import Kind
+from aot.errors import ModelError
+from aot.frontends.builders.movement import overwritten, reshape_to_known
+from aot.frontends.builders.tensors import element_of, reshape
+from aot.frontends.onnx.sizes import SizeBuilder
+from aot.ir.core import Block, Region, Size, Value
+from aot.ir.types import I1, INDEX, TensorType
+
+
+@dataclass(frozen=True)
+class Step:
+    states: Sequence[Value]
+    stacked: Sequence[Value] = ()
+    goes_on: Value | None = None  # an i1, if the step may end the loop
+
+
+# From a builder, the counter and the states.
+Body = Callable[[SizeBuilder, Value, Sequence[Value]], Step]
+_Shape = list[Size | None]  # None where a dimension changes from step to step
+
+
+def _type(shape: _Shape, like: Value) -> TensorType:
+    return TensorType(tuple(n if isinstance(n, int) else None for n in shape), element_of(like))
+
+
+def _known(builder: SizeBuilder, value: Value, shape: _Shape) -> Value:
+    sizes = [builder.dim(value, axis) if n is None else n for axis, n in enumerate(shape)]
+    return reshape_to_known(builder, value, sizes)
+
+
+def _settle(
+    builder: SizeBuilder, count: Size, states: Sequence[Value], body: Body
+) -> tuple[SizeBuilder, Step, list[_Shape]]:
+    """Builds the body, and again with more dynamic dimensions for as long as it changes shapes."""
+    shapes: list[_Shape] = [[*builder.shape(each)] for each in states]
+    while True:
+        inner = builder.inside(Block([INDEX, *map(_type, shapes, states)]))
+        counter, *carried = inner.block.arguments
+        inner.declare(counter, (0, max(builder.bounds(count)[1] - 1, 0)))
+        step = body(
+            inner, counter, [_known(inner, *each) for each in zip(carried, shapes, strict=True)]
+        )
+        kept: list[_Shape] = []
+        for before, shape, after in zip(states, shapes, step.states, strict=True):
+            if (element_of(after), after.tensor_type.rank) != (element_of(before), len(shape)):
+                raise ModelError(f"a step turns a {before.type} into a {after.type}")
+            kept.append(
+                [a if a == b else None for a, b in zip(shape, inner.shape(after), strict=True)]
+            )
+        if kept == shapes:
+            return inner, step, shapes
+        shapes = kept
+        for op in reversed(list(inner.block)):
+            op.erase()
+
+
+def repeat(
+    builder: SizeBuilder,
+    count: Size,
+    states: Sequence[Value],
+    body: Body,
+    starts: Value | None = None,
+) -> Step:
+    """The last states, and the stacked tensors with the steps as their first axis.
+
+    `starts` is an i1 that says whether to run at all. A loop that may end early stacks nothing.
+    """
+    inner, step, shapes = _settle(builder, count, states, body)
+    block, types = inner.block, list(map(_type, shapes, states))
+    counter = block.arguments[0]
+    initial = [cast_shape(builder, *each) for each in zip(states, types, strict=True)]
+    yielded = [cast_shape(inner, *each) for each in zip(step.states, types, strict=True)]
+    for row in step.stacked:
+        sizes = [size for n in inner.shape(row) if (size := builder.adopt(n)) is not None]
+        if len(sizes) < row.tensor_type.rank:
+            raise ModelError("the tensors that it stacks change their shape from step to step")
+        shapes.append([count, *sizes])
+        initial.append(builder.empty([count, *sizes], element_of(row)))
+        so_far = block.add_argument(tensor_type_of([count, *sizes], element_of(row)))
+        offsets: list[Size] = [counter, *[0] * len(sizes)]
+        yielded.append(overwritten(inner, so_far, reshape(inner, row, [1, *sizes]), offsets))
+    zero, stop = builder.index(0), builder.index(count)
+    if step.goes_on is None:
+        inner.add(scf.Yield(tuple(yielded)))
+        stop = stop if starts is None else builder.apply(Kind.SELECT, starts, stop, zero)
+        loop = scf.For(zero, stop, builder.index(1), tuple(initial), Region(block))
+        results = builder.add(loop).results
+    else:
+        inner.add(scf.Yield((step.goes_on, inner.apply(Kind.ADDI, counter, 1), *yielded)))
+        test = builder.inside(Block([I1, INDEX, *types]))
+        flag, *carried = test.block.arguments
+        runs = test.apply(Kind.ANDI, flag, test.apply(Kind.CMPI_SLT, carried[0], stop))
+        test.add(scf.Condition(runs, tuple(carried)))
+        first = (starts or builder.constant(True, I1), zero, *initial)
+        until = scf.While(first, Region(test.block), Region(block), types=[INDEX, *types])
+        results = builder.add(until).results[1:]
+    known = [_known(builder, *each) for each in zip(results, shapes, strict=True)]
+    return Step(known[: len(states)], known[len(states) :])
