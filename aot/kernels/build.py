@@ -18,8 +18,10 @@ from aot.kernels.schedules import (
     contraction_search,
     depthwise_lanes,
     depthwise_planes,
+    depthwise_sliding,
     general,
     open_contraction,
+    pooling,
     sequential,
     winograd,
     winograd_layout,
@@ -36,6 +38,8 @@ _PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
     depthwise_planes.KIND: depthwise_planes.DepthwisePlanesPlan,
     general.KIND: general.GeneralPlan,
     open_contraction.KIND: open_contraction.OpenContractionPlan,
+    depthwise_sliding.KIND: depthwise_sliding.DepthwiseSlidingPlan,
+    pooling.KIND: pooling.PoolingPlan,
     sequential.KIND: sequential.SequentialPlan,
     winograd_layout.KIND: winograd.WinogradPlan,
 }
@@ -46,9 +50,10 @@ def offer_schedules(job: Job, constants: Constants, with_winograd: bool = True) 
     if job.target.gpu is not None:
         return job.remembered("gpu", lambda: [gpu_offers.fastest(job)])
     offers = [*job.remembered(general.KIND, lambda: general.offer(job)), *sequential.offer(job)]
-    windows = [*depthwise_lanes.offer(job, constants)] or [*depthwise_planes.offer(job, constants)]
-    offers += windows or contraction_search.offer(job, constants)
-    offers += open_contraction.offer(job)
+    # Each of these beats those after it, wherever it applies.
+    families = (depthwise_sliding, depthwise_lanes, depthwise_planes, contraction_search)
+    offers += next(filter(None, ([*each.offer(job, constants)] for each in families)), [])
+    offers += [*pooling.offer(job), *open_contraction.offer(job)]
     offers += winograd_layout.offer(job, constants) if with_winograd else ()
     return pareto_front(offers, lambda each: (each.cycles, each.code_bytes, each.working_bytes))
 

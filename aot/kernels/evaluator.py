@@ -122,6 +122,10 @@ class Evaluator(Bodies):
             return read()
         return self.guarded(inside, read, self.values[access.padding], lanes)
 
+    def padding_of(self, access: Access) -> Parts:
+        assert access.padding is not None
+        return self.values[access.padding]
+
     def inside(self, access: Access, point: Point) -> Expr | None:
         """Whether the element is no padding; None if the access has none."""
         tests = [

@@ -116,6 +116,8 @@ os.register_at_fork(after_in_child=_stop_idle)
 
 
 def _options(target: Target) -> tuple[str, ...]:
+    if target.architecture == "x86-64":  # It would reorder a tile's integer sums, and spill them.
+        return ("-x86-machine-combiner=false",)
     return _IN_ORDER if target.is_microcontroller else ()
 
 

@@ -1,37 +1,27 @@
-"""Depthwise windows on a vector unit: channels fill the lanes, and a tile of pixels shares loads.
-
-Where the unit has a fused float multiply-add, integer windows use it: their sums stay below
-2**24, so every step is exact, and it takes half the instructions.
-"""
+"""Depthwise windows on a vector unit: channels fill the lanes, and pixels share loads."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 
-import numpy as np
-
-from aot.dialects.scalar_kinds import Kind
 from aot.dialects.stream import Schedule
 from aot.ir.affine import Affine
-from aot.ir.attributes import Array
-from aot.ir.types import F32, I32, numpy_dtype
+from aot.ir.types import F32
 from aot.kernels import elements
 from aot.kernels import loop_ir as ir
 from aot.kernels.evaluator import Evaluator, Point
 from aot.kernels.numerics.legalize import held_as
-from aot.kernels.schedules import packing
 from aot.kernels.schedules.banded import Bands, band_heights
 from aot.kernels.schedules.depthwise_shape import DepthwiseShape, match_depthwise
+from aot.kernels.schedules.lane_weights import LaneWeights, can_sum_floats
 from aot.kernels.schedules.multipliers import multiply_add
 from aot.kernels.schedules.packing import ChannelConstants
 from aot.kernels.schedules.plan import Constants, Job
 from aot.kernels.schedules.staging import Band, Stager, factor_value
 from aot.kernels.schedules.window import step_of
-from aot.targets.description import round_up
 
 KIND = "depthwise-lanes"
-_ALIGNMENT = 8
 
 
 @dataclass(frozen=True)
@@ -47,10 +37,7 @@ def offer(job: Job, constants: Constants) -> Iterator[Schedule]:
     packed = shape.packed_arguments(job, constants) if shape else None
     if shape is None or packed is None or target.vector_bytes * 8 < 2 * shape.total.bits:
         return
-    sums_floats = False
-    if shape.total == I32 and target.has_fma and not target.is_microcontroller:
-        largest = int(np.abs(shape.weight_values(constants)).sum(axis=(1, 2)).max())
-        sums_floats = max(1, largest) * max(map(abs, shape.activations.factor.limits)) < 1 << 24
+    sums_floats = can_sum_floats(job, shape, constants)
     is_strided = step_of(shape.activations.access, shape.channel_loop) != 1
     is_staged = sums_floats or is_strided or shape.rows.is_padded or shape.columns.is_padded
     facts = (sums_floats, is_staged, packed)
@@ -77,12 +64,13 @@ class DepthwiseLanesPlan:
         assert shape is not None
         self.shape: DepthwiseShape = shape
         self.target, self.tiling = job.target, _Tiling(**schedule.parameters)
-        self.constants = ChannelConstants.of(job, schedule.packed)
         self.sum_type = F32 if self.tiling.sums_floats else shape.total
         self.lanes = job.target.vector_bytes * 8 // shape.total.bits
         # A microcontroller widens as it loads, and so saves memory at no cost.
         is_narrow = job.target.is_microcontroller
-        self.weight = shape.narrowest(shape.weights) if is_narrow else self.sum_type
+        stored = shape.narrowest(shape.weights) if is_narrow else self.sum_type
+        constants = ChannelConstants.of(job, schedule.packed)
+        self.weights = LaneWeights(shape, constants, stored, self.sum_type, self.lanes)
         field = shape.narrowest(shape.activations) if is_narrow else self.sum_type
         channels = ((shape.channels, step_of(shape.activations.access, shape.channel_loop)),)
         stager = Stager(job.target, shape.activations, field)
@@ -124,35 +112,8 @@ class DepthwiseLanesPlan:
         code = instructions(self.tiling.tile_columns) + instructions(rest) + 60
         return round(cycles), 4 * code * len(self.bands.heights())
 
-    def _sizes(self, lanes: int) -> tuple[int, int, int]:
-        """The bytes of a block's bias, of its weights, and of all of it."""
-        shape = self.shape
-        bias = round_up(lanes * shape.total.bits // 8, _ALIGNMENT) if self.constants.bias else 0
-        weights = round_up(
-            shape.rows.taps * shape.columns.taps * lanes * self.weight.bits // 8, _ALIGNMENT
-        )
-        return bias, weights, bias + weights + self.constants.epilogue_bytes(lanes, _ALIGNMENT)
-
     def pack(self, constants: Constants) -> bytes:
-        shape = self.shape
-        loops = [[], [shape.channel_loop]]
-        values = {
-            each: packing.gather(shape.nest, each, constants, loops)
-            for each in self.constants.accesses
-        }
-        weights = shape.weight_values(constants).astype(numpy_dtype(self.weight))
-        pieces: list[Array] = []
-        for first in range(0, shape.channels, self.lanes):
-            block = slice(first, first + self.lanes)
-            if self.constants.bias:
-                pieces.append(
-                    packing.as_rows_of_bytes(values[self.constants.bias][:, block], _ALIGNMENT)
-                )
-            pieces.append(
-                packing.as_rows_of_bytes(weights[block].transpose(1, 2, 0)[None], _ALIGNMENT)
-            )
-            pieces += self.constants.pack_epilogue(values, block, _ALIGNMENT)
-        return np.concatenate(pieces, axis=1).tobytes()
+        return self.weights.pack(constants)
 
     def emit(self, kernel: Evaluator) -> None:
         shape, builder = self.shape, kernel.builder
@@ -171,7 +132,7 @@ class DepthwiseLanesPlan:
                         point = corner.moved(shape.rows.loop, row).moved(shape.columns.loop, column)
                         point = point.spanning(shape.channel_loop, lanes)
                         self._tile(kernel, block, point, (row, column), count)
-                builder.advance(block, self._sizes(lanes)[2])
+                builder.advance(block, self.weights.block_bytes(lanes))
 
     def _tile(
         self,
@@ -182,38 +143,19 @@ class DepthwiseLanesPlan:
         count: int,
     ) -> None:
         shape, builder, lanes = self.shape, kernel.builder, first.lanes
-        bias_bytes, weight_bytes, _ = self._sizes(lanes)
         points = [first.moved(shape.columns.loop, column) for column in range(count)]
-        bias = (
-            builder.load(ir.ValueType(shape.total, lanes), block, 0)
-            if self.constants.bias
-            else None
-        )
-        zero = ir.Const(ir.ValueType(F32, lanes), 0)
-        sums = [
-            zero if self.tiling.sums_floats else shape.start(kernel, bias, each) for each in points
-        ]
+        sums = self.weights.starts(kernel, block, points)
         read = self._reader(kernel, first, position)
         for row in range(shape.rows.taps):
             loaded: dict[int, ir.Expr] = {}
             for tap in range(shape.columns.taps):
-                offset = (
-                    bias_bytes + (row * shape.columns.taps + tap) * lanes * self.weight.bits // 8
-                )
-                stored = builder.load(ir.ValueType(self.weight, lanes), block, offset)
-                weight = builder.let(elements.resize(stored, self.sum_type))
+                weight = self.weights.load(builder, block, row * shape.columns.taps + tap, lanes)
                 for column in range(count):
                     at = column * shape.columns.stride + tap * shape.columns.dilation
                     if at not in loaded:
                         loaded[at] = read(row * shape.rows.dilation, at)
                     sums[column] = builder.let(multiply_add(loaded[at], weight, sums[column]))
-        preloaded = self.constants.load_epilogue(
-            kernel, block, bias_bytes + weight_bytes, lanes, _ALIGNMENT
-        )
-        for point, total in zip(points, sums, strict=True):
-            if self.tiling.sums_floats:
-                total = ir.cast(Kind.FPTOSI, total, I32) + shape.start(kernel, bias, point)
-            kernel.finish(shape.nest, point, [(total,)], preloaded)
+        self.weights.finish(kernel, block, points, sums)
 
     def _reader(
         self, kernel: Evaluator, first: Point, position: tuple[ir.Expr, ir.Expr]

@@ -14,12 +14,10 @@ from aot.kernels.schedules import packing
 from aot.kernels.schedules.packing import ChannelConstants
 from aot.kernels.schedules.plan import Constants, Job
 from aot.kernels.schedules.window import (
-    NO_LOOP,
     Operand,
-    WindowAxis,
+    Window,
     has_fixed_geometry,
-    is_padded_elsewhere,
-    window_axis,
+    match_window,
 )
 
 # The taps are spelled out in the kernel, so there is a limit to them.
@@ -27,19 +25,10 @@ _MOST_TAPS = 128
 
 
 @dataclass(frozen=True)
-class DepthwiseShape:
-    nest: Nest
+class DepthwiseShape(Window):
     activations: Operand
     weights: Operand
     total: ir.Element
-    channel_loop: int
-    rows: WindowAxis
-    columns: WindowAxis
-    outer_loops: tuple[int, ...]
-
-    @property
-    def channels(self) -> int:
-        return self.nest.iterations([self.channel_loop])
 
     def narrowest(self, operand: Operand) -> ir.Element:
         if isinstance(self.total, FloatType):
@@ -78,32 +67,10 @@ def match_depthwise(job: Job) -> DepthwiseShape | None:
 def _classify(
     nest: Nest, activations: Operand, weights: Operand, total: ir.Element
 ) -> DepthwiseShape | None:
-    access = activations.access
     own = [loop for loop in nest.parallel_loops if loop in weights.access.loops]
-    if len(own) != 1 or own[0] not in access.loops or own[0] in access.guarded_loops:
+    window = match_window(nest, activations.access, own[0]) if len(own) == 1 else None
+    if window is None or not has_fixed_geometry(nest, weights.access, own + nest.reduction_loops):
         return None
-    others = [loop for loop in nest.parallel_loops if loop != own[0]]
-    sliding_loops = [loop for loop in others[-2:] if nest.extent(loop) is not None]
-    fixed = [*own, *sliding_loops, *nest.reduction_loops]
-    if not all(has_fixed_geometry(nest, each, fixed) for each in (access, weights.access)):
+    if window.rows.taps * window.columns.taps > _MOST_TAPS:
         return None
-    found = [window_axis(nest, access, loop) for loop in sliding_loops]
-    sliding = {axis.tap_loop for axis in found if axis}
-    # An axis with a single output has lost its loop, and has only taps.
-    found += [
-        window_axis(nest, access, NO_LOOP, tap)
-        for tap in nest.reduction_loops
-        if tap not in sliding
-    ]
-    axes = sorted((axis for axis in found if axis is not None), key=lambda axis: -abs(axis.step))
-    if (
-        len(axes) != len(found)
-        or not 1 <= len(axes) <= 2
-        or is_padded_elsewhere(nest, access, axes)
-    ):
-        return None
-    rows, columns = (WindowAxis(), *axes)[-2:]
-    if not 1 < rows.taps * columns.taps <= _MOST_TAPS or rows.tap_loop == columns.tap_loop:
-        return None
-    outer_loops = tuple(loop for loop in others if loop not in sliding_loops)
-    return DepthwiseShape(nest, activations, weights, total, own[0], rows, columns, outer_loops)
+    return DepthwiseShape(**vars(window), activations=activations, weights=weights, total=total)

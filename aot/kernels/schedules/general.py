@@ -22,6 +22,8 @@ KIND = "general"
 _ITERATIONS_PER_WORKGROUP = 4096
 _MOST_UNROLLED_BODY = 12
 _MOST_SPELLED_REDUCTION = 48
+# A body of so many instructions is a long chain, and a second one beside it fills its waits.
+_INTERLEAVED_BODIES = range(16, 120)
 # Reductions that may be split over lanes, with the value that leaves a total as it is. The others
 # are idempotent, so every lane can start from the initial value.
 NEUTRAL = {Kind.ADDI: 0, Kind.ADDF: -0.0, Kind.MULI: 1, Kind.MULF: 1.0, Kind.XORI: 0}
@@ -41,7 +43,7 @@ def combiner(nest: Nest) -> Kind | None:
     return op.kind if op and is_exact_enough and total.users == {op: 1} else None
 
 
-def _natural_lanes(job: Job, nest: Nest) -> int:
+def natural_lanes(job: Job, nest: Nest) -> int:
     """As many lanes as fit a register at the widest type that the bodies compute with."""
     generics = [stage.generic for stage in nest.stages]
     if not job.target.vector_bytes or not all(map(bodies.is_vectorizable, generics)):
@@ -106,11 +108,13 @@ def offer(job: Job) -> Iterator[Schedule]:
     innermost = nest.update if reductions else None
     repeated = bodies.instruction_estimate(innermost.generic) + 2 if innermost else size
     choices = [(-1, 1, 1)]
-    if (lanes := _natural_lanes(job, nest)) > 1:
+    if (lanes := natural_lanes(job, nest)) > 1:
         # Several registers' worth of totals hide the latency of each update.
-        widths = (
-            [lanes, 4 * lanes] if nest.update and not job.target.is_microcontroller else [lanes]
-        )
+        widths = [lanes]
+        if not job.target.is_microcontroller and nest.update:
+            widths.append(4 * lanes)
+        elif not job.target.is_microcontroller and size in _INTERLEAVED_BODIES:
+            widths = [2 * lanes]
         loops = parallel[-1:] + (reductions[-1:] if combiner(nest) else [])
         choices += [(loop, width, 1) for loop in loops for width in widths]
     elif _spelled_loops(nest, -1):

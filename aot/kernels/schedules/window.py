@@ -127,6 +127,47 @@ def has_fixed_geometry(nest: Nest, access: Access, fixed: Iterable[int]) -> bool
     return all(None not in (nest.extent(loop), access.static_step(loop)) for loop in loops)
 
 
+@dataclass(frozen=True)
+class Window:
+    """Each channel of the result reads a window of the same channel of `access`."""
+
+    nest: Nest
+    access: Access
+    channel_loop: int
+    rows: WindowAxis
+    columns: WindowAxis
+    outer_loops: tuple[int, ...]
+
+    @property
+    def channels(self) -> int:
+        return self.nest.iterations([self.channel_loop])
+
+
+def match_window(nest: Nest, access: Access, channel_loop: int) -> Window | None:
+    if channel_loop not in access.loops or channel_loop in access.guarded_loops:
+        return None
+    others = [loop for loop in nest.parallel_loops if loop != channel_loop]
+    sliding = [loop for loop in others[-2:] if nest.extent(loop) is not None]
+    if not has_fixed_geometry(nest, access, [channel_loop, *sliding, *nest.reduction_loops]):
+        return None
+    found = [window_axis(nest, access, loop) for loop in sliding]
+    taps = {axis.tap_loop for axis in found if axis}
+    # An axis with a single output has lost its loop, and has only taps.
+    found += [window_axis(nest, access, NO_LOOP, n) for n in nest.reduction_loops if n not in taps]
+    axes = sorted((axis for axis in found if axis is not None), key=lambda axis: -abs(axis.step))
+    if (
+        len(axes) != len(found)
+        or not 1 <= len(axes) <= 2
+        or is_padded_elsewhere(nest, access, axes)
+    ):
+        return None
+    rows, columns = (WindowAxis(), *axes)[-2:]
+    if rows.taps * columns.taps <= 1 or rows.tap_loop == columns.tap_loop:
+        return None
+    outer_loops = tuple(loop for loop in others if loop not in sliding)
+    return Window(nest, access, channel_loop, rows, columns, outer_loops)
+
+
 def step_of(access: Access, loop: int) -> int:
     """The step of a static access, in elements; 0 for `NO_LOOP`."""
     return access.static_step(loop) or 0

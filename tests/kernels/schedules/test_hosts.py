@@ -130,7 +130,7 @@ DYNAMIC = {
     "batch": ("contraction", "batch_matmul", ("n", 13, 20), ("n", 20, 17), ("n", 13, 17)),
     "images": ("contraction", CONV, ("n", 5, 6, 3), small(2, 3, 3, 9), ("n", 4, 4, 9)),
     "patches": ("winograd", CONV, ("n", 9, 10, 16), small(3, 3, 16, 16), ("n", 7, 8, 16), "i8"),
-    "depthwise": ("depthwise-lanes", DEPTHWISE, ("n", 4, 6, 9), small(3, 3, 9), ("n", 2, 4, 9)),
+    "depthwise": ("depthwise-sliding", DEPTHWISE, ("n", 4, 6, 9), small(3, 3, 9), ("n", 2, 4, 9)),
     "depth": ("open-contraction", "batch_matmul", (2, "n", "n"), (2, "n", 20), (2, "n", 20)),
     "channels": ("open-contraction", "matmul_transpose_b", ("n", 5), ("n", 5), ("n", "n")),
     "all_int8": ("open-contraction", "matmul", ("n", "n"), ("n", "n"), ("n", "n"), "i8"),
