@@ -9,7 +9,7 @@ from aot.ir.core import Block, Op, Value
 from aot.ir.types import F32, F64
 from aot.kernels.multiply_accumulate import scalar_op
 
-_STEPS = kinds("FLOOR CEIL ROUND ROUNDEVEN TRUNC FPTOSI FPTOUI REMF CMPF_OEQ CMPF_ONE CMPF_UEQ")
+_STEPS = kinds("FLOOR CEIL ROUND ROUNDEVEN TRUNC FPTOSI FPTOUI BITCAST REMF CMPF_OEQ CMPF_UEQ")
 _VIEWS = (flow.Reshape, tensor.ExtractSlice, tensor.InsertSlice, tensor.Pad)
 
 

@@ -10,7 +10,7 @@ from aot.dialects.builder import Builder
 from aot.frontends.builders.elementwise import broadcast_map
 from aot.frontends.builders.number import Formula, Number, as_body, loop_counter
 from aot.frontends.builders.quantization import Encoding
-from aot.frontends.builders.tensors import element_of, filled, reshape, shape_of
+from aot.frontends.builders.tensors import element_of, filled, reshape
 from aot.ir.affine import AffineMap, dims
 from aot.ir.core import Block, Region, Value
 from aot.ir.types import I32, ScalarType
@@ -47,7 +47,7 @@ def extreme(builder: Builder, source: Value, axes: Collection[int], *, largest: 
 
 def extreme_position(builder: Builder, source: Value, axis: int, *, largest: bool) -> Value:
     """Where the first largest or smallest element is, as an i32."""
-    last = shape_of(source)[axis] - 1
+    last = (source.tensor_type.shape[axis] or 1 << 31) - 1
 
     def earliest(so_far: Number, x: Number, best: Number) -> Number:
         position = loop_counter(x.builder, source.tensor_type.rank - 1).to(I32)

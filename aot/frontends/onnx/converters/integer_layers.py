@@ -1,0 +1,221 @@
+"""Convolutions, matrix products, means and softmax on bytes."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from aot.frontends.builders import contraction, nearest, pooling
+from aot.frontends.builders.contraction import Arithmetic
+from aot.frontends.builders.elementwise import elementwise
+from aot.frontends.builders.nearest import Grid, by_channel
+from aot.frontends.builders.number import Number
+from aot.frontends.builders.reduction import reduce
+from aot.frontends.builders.tensors import known_array, reshape, shapes_may_be_equal
+from aot.frontends.builders.window import Slide
+from aot.frontends.onnx import schemas
+from aot.frontends.onnx.converters.convolutions import convolve
+from aot.frontends.onnx.converters.products import matrix_product, plain_sums
+from aot.frontends.onnx.converters.quantization import flipped, widened
+from aot.frontends.onnx.converters.windows import channels_first, channels_last, paddings, window_of
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.quantized.encodings import narrowest, signed
+from aot.frontends.onnx.quantized.layers import Weighting
+from aot.frontends.onnx.registry import INTERNAL, converter
+from aot.ir.attributes import Array
+from aot.ir.core import Size, Value
+from aot.ir.types import F32, I16, I32, I64
+
+_LARGEST_BIAS = 1 << 30
+
+
+def _original(node: Node) -> Node:
+    """The float operator that `node` stands for, with the integer inputs."""
+    operator, schema = node.attribute("original")
+    schemas.check_signature(operator, schema)
+    attributes = schemas.attributes_of(operator, schema)
+    return dataclasses.replace(node, attributes=attributes, version=schema.since_version)
+
+
+def _layer(node: Node, sums_of: Callable[[Arithmetic], Value]) -> Value:
+    """`sums_of` gives a tensor whose last axis is the channels."""
+    builder, output = node.builder, node.attribute("output")
+    weighting: Weighting = node.attribute("weighting")
+    scales, bias = weighting.scales * weighting.source.scale, weighting.bias
+    arithmetic = dataclasses.replace(
+        plain_sums(I32),
+        input_zero_point=weighting.source.zero_point,
+        weight_zero_point=weighting.weight_zero_point,
+    )
+    if output and nearest.can_rescale(factors := scales / output.scale):
+        if bias is None:
+            return nearest.rescaled(builder, [sums_of(arithmetic)], lambda x: x, factors, output)
+        steps = np.rint(bias / scales)
+        if weighting.channels and (abs(steps) < _LARGEST_BIAS).all():
+            start = builder.tensor(np.broadcast_to(steps, weighting.channels).astype(np.int32))
+            sums = sums_of(dataclasses.replace(arithmetic, bias=start))
+            return nearest.rescaled(builder, [sums], lambda x: x, factors, output)
+    tables = [by_channel(builder, each, F32) for each in (scales, bias) if each is not None]
+    reals = elementwise(
+        builder,
+        F32,
+        [sums_of(arithmetic), *tables],
+        lambda total, scale, *addend: sum(addend, total.to(F32) * scale),
+    )
+    return elementwise(builder, node.element(), [reals], output.quantized) if output else reals
+
+
+@converter("IntegerConv", domain=INTERNAL)
+def integer_conv(node: Node) -> Value:
+    def sums_of(arithmetic: Arithmetic) -> Value:
+        sums = convolve(_original(node), node.value(0), node.value(1), arithmetic)
+        return channels_last(node.builder, sums)
+
+    return channels_first(node.builder, _layer(node, sums_of))
+
+
+@converter("IntegerMatMul", domain=INTERNAL)
+def integer_matmul(node: Node) -> Value:
+    operands = _original(node), node.value(0), node.value(1)
+    return _layer(node, functools.partial(matrix_product, *operands))
+
+
+@converter("IntegerGemm", domain=INTERNAL)
+def integer_gemm(node: Node) -> Value:
+    flips = [bool(_original(node).attribute(name)) for name in ("transA", "transB")]
+    operands = node.builder, node.value(0, rank=2), node.value(1, rank=2)
+    product = functools.partial(
+        contraction.matmul, transpose_left=flips[0], transpose_right=flips[1]
+    )
+    return _layer(node, functools.partial(product, *operands))
+
+
+def _grids(node: Node) -> tuple[Grid, Grid]:
+    return node.attribute("grids")[0], node.attribute("output")
+
+
+def _count(node: Node, size: Size) -> Array | Value:
+    if isinstance(size, int):
+        return np.array([size])
+    return node.builder.fill(Number(node.builder, size).to(I64).value, [])
+
+
+@converter("IntegerReduceMean", "IntegerGlobalAveragePool", domain=INTERNAL)
+def integer_mean(node: Node) -> Value:
+    builder, original, (source, output) = node.builder, _original(node), _grids(node)
+    shape, axes = node.shape(), list(range(2, node.rank()))
+    if node.operator.type == "IntegerReduceMean":
+        every = [] if original.attribute("noop_with_empty_axes") else list(range(node.rank()))
+        axes = original.axes(1, node.rank()) or every
+    count = builder.product([shape[axis] for axis in axes])
+    # With a static count, the zero point comes off all elements at once.
+    zero = source.zero_point
+    start, each = (-zero * count, 0) if isinstance(count, int) else (0, zero)
+    sums = reduce(builder, [node.value()], axes, start, I32, lambda s, x: s + (x.to(I32) - each))
+    means = nearest.mean(builder, sums, _count(node, count), source, output)
+    kept = [size for axis, size in enumerate(shape) if axis not in axes]
+    return means if original.attribute("keepdims", 1) else reshape(builder, means, kept)
+
+
+@converter("IntegerAveragePool", domain=INTERNAL)
+def integer_average_pool(node: Node) -> Value:
+    builder, original, (source, output) = node.builder, _original(node), _grids(node)
+    extents = node.static(node.shape()[2:], "the size of its image")
+    kernel = original.attribute("kernel_shape")
+    window = [each for each in window_of(original, extents, kernel) if isinstance(each, Slide)]
+    counted = window
+    if original.attribute("count_include_pad"):  # What `ceil_mode` adds never counts.
+        borders = (node.static(each, "its padding") for each in paddings(original, extents, kernel))
+        counted = [
+            dataclasses.replace(slide, before=0, extent=slide.extent + sum(border))
+            for slide, border in zip(window, borders, strict=True)
+        ]
+    counts = functools.reduce(np.multiply.outer, (slide.taps_inside() for slide in counted))
+    image = channels_last(builder, node.value())
+    sums = pooling.pool(builder, image, window, source.zero_point, I32, Number.__add__)
+    # The sum starts from the zero point, and takes it or an element for each tap.
+    excess = source.zero_point * (1 + math.prod(kernel))
+    sums = elementwise(builder, I32, [sums], lambda total: total - excess)
+    counts = counts.ravel()[:1] if counts.min() == counts.max() else counts[..., np.newaxis]
+    return channels_first(builder, nearest.mean(builder, sums, counts, source, output))
+
+
+@converter("IntegerSoftmax", domain=INTERNAL)
+def integer_softmax(node: Node) -> Value:
+    original = _original(node)
+    axes = range(original.axis(), node.rank() if original.version < 13 else original.axis() + 1)
+    return nearest.softmax(node.builder, node.value(), axes, *_grids(node))
+
+
+# ONNX's own integer operators, whose zero points may be known only at run time.
+
+
+def _zero_point(node: Node, operand: int, axis: int) -> Value:
+    """An operand's zero point, so that it broadcasts. A list runs along `axis`, from the end."""
+    shape = node.shape(operand + 2)
+    if all(size == 1 for size in shape):
+        shape = []
+    elif len(shape) == 1:
+        shape += [1] * (-axis - 1)
+    return reshape(node.builder, node.value(operand + 2), shape)
+
+
+def _centered(node: Node, operand: int, axis: int) -> Value:
+    """An operand less its zero point."""
+    builder, dtype, inputs = node.builder, node.dtype(operand), [node.value(operand)]
+    if node.has(operand + 2):
+        inputs.append(_zero_point(node, operand, axis))
+    values, zero = node.constant(operand), node.constant(operand + 2)
+    if values is not None and (zero is not None or len(inputs) == 1):
+        offsets = 0 if zero is None else zero.reshape(inputs[1].tensor_type.static_shape)
+        result = builder.tensor(narrowest(values.astype(np.int16) - offsets))
+    else:
+        result = elementwise(
+            builder,
+            I16,
+            inputs,
+            lambda x, *zero: widened(x, dtype) - (widened(zero[0], dtype) if zero else 0),
+        )
+    fits = shapes_may_be_equal(builder.shape(result), node.shape(operand))
+    node.require(fits, f"its input {operand + 2} does not fit its input {operand}")
+    return result
+
+
+def _with_known_zero_point(node: Node) -> Arithmetic | None:
+    """For the first operand as int8."""
+    zero = node.constant(2) if node.has(2) else np.zeros((), node.dtype())
+    if zero is None or zero.size != 1:
+        return None
+    return dataclasses.replace(plain_sums(I32), input_zero_point=signed(zero).item())
+
+
+@converter("ConvInteger")
+def conv_integer(node: Node) -> Value:
+    weights = _centered(node, 1, -node.rank(1))
+    if arithmetic := _with_known_zero_point(node):
+        return convolve(node, flipped(node, 0, node.dtype()), weights, arithmetic)
+    return convolve(node, _centered(node, 0, -1), weights, plain_sums(I32))
+
+
+@converter("MatMulInteger")
+def matmul_integer(node: Node) -> Value:
+    builder, weights, dtype = node.builder, _centered(node, 1, -1), node.dtype()
+    if arithmetic := _with_known_zero_point(node):
+        return matrix_product(node, flipped(node, 0, dtype), weights, arithmetic)
+    known = known_array(weights) if min(node.rank(0), node.rank(1)) > 1 else None
+    if known is None:
+        return matrix_product(node, _centered(node, 0, -2), weights, plain_sums(I32))
+    # The bytes are multiplied as they are, and the zero point comes off each column's total.
+    sums = matrix_product(node, flipped(node, 0, dtype), weights, plain_sums(I32))
+    columns = builder.tensor(known.sum(axis=-2, keepdims=True, dtype=np.int32))
+    offset = 128 * (dtype.kind == "u")
+    return elementwise(
+        builder,
+        I32,
+        [sums, _zero_point(node, 0, -2), columns],
+        lambda total, zero, column: total - (widened(zero, dtype) - offset) * column,
+    )

@@ -1,0 +1,268 @@
+"""Ensembles of decision trees. One loop nest walks the trees, and another adds up their leaves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aot.dialects import scf
+from aot.dialects.builder import Builder
+from aot.frontends.builders.elementwise import elementwise
+from aot.frontends.builders.movement import concatenate
+from aot.frontends.builders.number import Number, as_body, element_at, loop_counter
+from aot.frontends.builders.reduction import extreme_position
+from aot.frontends.builders.tensors import element_of, filled, reshape
+from aot.frontends.onnx.converters.classical import (
+    ML,
+    class_count,
+    labels_at,
+    numbers,
+    post_transform,
+    transformed,
+)
+from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.tensor import Tensor, element_for
+from aot.ir.affine import AffineMap, dims
+from aot.ir.attributes import Array
+from aot.ir.core import Block, Region, Value
+from aot.ir.types import F32, I32
+
+# A branch is the set of outcomes of its comparison for which it is true.
+_BELOW, _EQUAL, _ABOVE, _MISSING = 1, 2, 4, 8
+_BRANCHES = {
+    "BRANCH_LEQ": _BELOW | _EQUAL,
+    "BRANCH_LT": _BELOW,
+    "BRANCH_GTE": _ABOVE | _EQUAL,
+    "BRANCH_GT": _ABOVE,
+    "BRANCH_EQ": _EQUAL,
+    "BRANCH_NEQ": _BELOW | _ABOVE | _MISSING,
+}
+_MEMBER = len(_BRANCHES)  # TreeEnsemble's mode for a set of values
+_AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
+_TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
+_NO_VOTE = {"MIN": math.inf, "MAX": -math.inf}
+_MOST_DEPTH = 10_000
+_MOST_VOTES = 1 << 26
+
+
+@dataclass(frozen=True)
+class Forest:
+    """A root or a child is the number of a branch, or the complement of that of a leaf."""
+
+    roots: Array
+    features: Array
+    thresholds: Array
+    outcomes: Array
+    children: Array  # if false, and if true
+    votes: Array  # a row for each leaf
+
+
+def _vote_table(node: Node, shape: tuple[int, int], aggregate: str, *votes: Array) -> Array:
+    """`votes` are the leaves, the targets and the weights."""
+    leaves, targets, weights = votes
+    node.require(
+        shape[1] > 0 and math.prod(shape) <= _MOST_VOTES, "it has too many targets, or none"
+    )
+    node.require(min(leaves.min(initial=0), targets.min(initial=0)) >= 0, "a vote is for no target")
+    table = np.full(shape, _NO_VOTE.get(aggregate, 0), weights.dtype)
+    {"MIN": np.minimum, "MAX": np.maximum}.get(aggregate, np.add).at(
+        table, (leaves, targets), weights
+    )
+    return table
+
+
+def _tracks_missing(node: Node, count: int) -> Array:
+    stated = numbers(node, "nodes_missing_value_tracks_true", np.int64)
+    return (stated != 0) * _MISSING if stated.size else np.zeros(count, np.int64)
+
+
+def _listed_forest(node: Node, prefix: str, targets: int, aggregate: str) -> Forest:
+    """The older operators name each node by its tree and a number, and list leaves among them."""
+    modes, trees = node.attribute("nodes_modes", []), node.attribute("nodes_treeids", [])
+    node.require(set(modes) <= {*_BRANCHES, "LEAF"} and modes, "it needs known nodes_modes")
+    is_branch = np.array(modes) != "LEAF"
+    codes = np.where(is_branch, np.cumsum(is_branch) - 1, -np.cumsum(~is_branch))
+    named = dict(
+        zip(zip(trees, node.attribute("nodes_nodeids", []), strict=True), codes, strict=True)
+    )
+
+    def found(trees: Sequence[int], name: str, among: Array | None = None) -> Array:
+        keys = list(zip(trees, node.attribute(name, []), strict=True))
+        keys = keys if among is None else [keys[place] for place in np.flatnonzero(among)]
+        node.require(named.keys() >= set(keys), f"its {name} names a node that does not exist")
+        return np.array([named[key] for key in keys], np.int64)
+
+    sides = [found(trees, f"nodes_{side}nodeids", is_branch) for side in ("false", "true")]
+    real = np.float64 if node.dtype() == np.float64 else np.float32
+    voters = found(node.attribute(f"{prefix}_treeids", []), f"{prefix}_nodeids")
+    votes = (
+        voters,
+        numbers(node, f"{prefix}_ids", np.int64),
+        numbers(node, f"{prefix}_weights", real),
+    )
+    leaves, *others = (each[voters < 0] for each in votes)
+    outcomes = np.array([_BRANCHES.get(mode, 0) for mode in modes]) | _tracks_missing(
+        node, len(modes)
+    )
+    return Forest(
+        codes[np.sort(np.unique(trees, return_index=True)[1])],
+        numbers(node, "nodes_featureids", np.int64)[is_branch],
+        numbers(node, "nodes_values", real)[is_branch],
+        outcomes[is_branch],
+        np.stack(sides, axis=1),
+        _vote_table(node, (int((~is_branch).sum()), targets), aggregate, ~leaves, *others),
+    )
+
+
+def _indexed_forest(node: Node, aggregate: str) -> Forest:
+    """A test for one of several values becomes a chain of tests for each."""
+    modes, real = numbers(node, "nodes_modes", np.int64), node.dtype().type
+    sides = []
+    for side in ("false", "true"):
+        places = numbers(node, f"nodes_{side}nodeids", np.int64)
+        sides.append(np.where(numbers(node, f"nodes_{side}leafs", np.int64), ~places, places))
+    outcomes = np.array([*_BRANCHES.values(), _EQUAL])[modes] | _tracks_missing(node, len(modes))
+    columns = numbers(node, "nodes_featureids", np.int64), numbers(node, "nodes_splits", real)
+    branches = [list(row) for row in zip(*columns, outcomes, *sides, strict=True)]
+    listed = numbers(node, "membership_values", real)
+    sets = np.split(listed, np.flatnonzero(np.isnan(listed)))
+    for number, place in enumerate(np.flatnonzero(modes == _MEMBER)):
+        branch, members = branches[place], sets[number][number > 0 :]
+        branch[1] = members[0]
+        for member in members[1:]:
+            branches.append([branch[0], member, *branch[2:]])
+            branch[3] = len(branches) - 1
+    features, thresholds, outcomes, *sides = map(np.array, zip(*branches, strict=True))
+    weights, targets = (
+        numbers(node, "leaf_weights", real),
+        numbers(node, "leaf_targetids", np.int64),
+    )
+    shape = weights.size, node.attribute("n_targets", 0)
+    votes = _vote_table(node, shape, aggregate, np.arange(weights.size), targets, weights)
+    roots = numbers(node, "tree_roots", np.int64)
+    return Forest(roots, features, thresholds, outcomes, np.stack(sides, axis=1), votes)
+
+
+def _check(node: Node, forest: Forest, width: int) -> None:
+    used = forest.features
+    node.require(((used >= 0) & (used < width)).all(), f"it reads more than {width} features")
+    reached = forest.roots
+    for _ in range(_MOST_DEPTH):
+        fits = (reached < used.size) & (~reached < len(forest.votes))
+        node.require(fits.all(), "it names a node that does not exist")
+        if not (reached := np.unique(forest.children[reached[reached >= 0]])).size:
+            return
+    node.require(False, "one of its trees has a cycle")
+
+
+def _table(builder: Builder, whole: Array) -> Value:
+    """In the narrowest type that holds it."""
+    largest = max(whole.max(initial=0), ~whole.min(initial=0))
+    return builder.tensor(whole.astype(np.min_scalar_type(~largest)))
+
+
+def _leaves(node: Node, forest: Forest, rows: Value) -> Value:
+    """For each row and tree, the number of the leaf that it comes to."""
+    builder = node.builder
+    features, children = _table(builder, forest.features), _table(builder, forest.children)
+    thresholds, outcomes = builder.tensor(forest.thresholds), _table(builder, forest.outcomes)
+
+    def child(branch: Number) -> Number:
+        x = element_at(rows, loop_counter(branch.builder, 0), element_at(features, branch))
+        threshold = element_at(thresholds, branch)
+        outcome = branch.constant(_MISSING)
+        for holds, code in (
+            (x < threshold, _BELOW),
+            (x.equals(threshold), _EQUAL),
+            (x > threshold, _ABOVE),
+        ):
+            outcome = holds.select(code, outcome)
+        is_true = (outcome & element_at(outcomes, branch).to(I32)).differs(0)
+        return element_at(children, branch, is_true.to(I32)).to(I32)
+
+    def walk(root: Number) -> Number:
+        if not forest.features.size:
+            return root.to(I32) ^ -1
+        start, blocks = root.to(I32), [Block([I32]), Block([I32])]
+        tested, branch = (Number(root.builder.inside(each), each.arguments[0]) for each in blocks)
+        tested.builder.add(scf.Condition((tested >= 0).value, (tested.value,)))
+        branch.builder.add(scf.Yield((child(branch).value,)))
+        loop = scf.While((start.value,), Region(blocks[0]), Region(blocks[1]), types=[I32])
+        return Number(root.builder, root.builder.value(loop)) ^ -1
+
+    roots = _table(builder, forest.roots), AffineMap.of(2, dims(2)[1:])
+    return builder.tabulate([builder.dim(rows, 0), forest.roots.size], I32, [roots], as_body(walk))
+
+
+def _scores(node: Node, forest: Forest, aggregate: str, base: Array) -> Value:
+    builder, shape = node.builder, node.shape()
+    node.require(len(shape) in (1, 2), "its input must be a row of features, or a matrix of rows")
+    _check(node, forest, node.static(shape[-1:], "the number of its features")[0])
+    element = element_for(forest.votes.dtype)
+    rows = reshape(builder, node.map(lambda x: x, element), [1, *shape][-2:])
+    leaves, votes = _leaves(node, forest, rows), builder.tensor(forest.votes)
+    combine = {"MIN": Number.min, "MAX": Number.max}.get(aggregate, Number.__add__)
+    (row, target, tree), targets = dims(3), forest.votes.shape[1]
+    start = filled(builder, [builder.dim(rows, 0), targets], _NO_VOTE.get(aggregate, 0), element)
+    (totals,) = builder.generic(
+        [(leaves, AffineMap.of(3, (row, tree)))],
+        [(start, AffineMap.of(3, (row, target)))],
+        as_body(
+            lambda leaf, so_far: combine(
+                so_far, element_at(votes, leaf, loop_counter(leaf.builder, 1))
+            )
+        ),
+    )
+
+    def finish(total: Number, *offset: Number) -> Number:
+        if aggregate in _NO_VOTE:
+            total = total.equals(_NO_VOTE[aggregate]).select(0, total)
+        return sum(offset, total / (forest.roots.size if aggregate == "AVERAGE" else 1))
+
+    node.require(base.size in (0, targets), f"it needs {targets} base_values, or none")
+    offsets = [builder.tensor(base.astype(forest.votes.dtype))] if base.size else []
+    return elementwise(builder, element, [totals, *offsets], finish)
+
+
+def _singles(node: Node, scores: Value) -> Value:
+    return elementwise(
+        node.builder, F32, [transformed(node, scores, post_transform(node))], lambda x: x
+    )
+
+
+@converter("TreeEnsembleRegressor", domain=ML)
+def tree_regressor(node: Node) -> Value:
+    aggregate = node.keyword("aggregate_function", *_AGGREGATES)
+    forest = _listed_forest(node, "target", node.attribute("n_targets", 1), aggregate)
+    return _singles(
+        node, _scores(node, forest, aggregate, numbers(node, "base_values", np.float64))
+    )
+
+
+@converter("TreeEnsembleClassifier", domain=ML)
+def tree_classifier(node: Node) -> Sequence[Value | Tensor]:
+    builder, classes = node.builder, class_count(node, "classlabels_int64s")
+    node.require(classes > 1, "it needs at least two classes")
+    # Two classes may share one score, which is the second's.
+    is_shared = classes == 2 and set(node.attribute("class_ids", [])) == {0}
+    forest = _listed_forest(node, "class", 1 if is_shared else classes, "SUM")
+    scores = _scores(node, forest, "SUM", numbers(node, "base_values", np.float64))
+    if is_shared:
+        is_probability = (forest.votes >= 0).all() and post_transform(node) in ("NONE", "PROBIT")
+        other = elementwise(
+            builder, element_of(scores), [scores], lambda x: int(is_probability) - x
+        )
+        scores = concatenate(builder, [other, scores], 1)
+    best = extreme_position(builder, scores, 1, largest=True)
+    return labels_at(node, best, "classlabels_int64s"), _singles(node, scores)
+
+
+@converter("TreeEnsemble", domain=ML, widens=True)
+def tree_ensemble(node: Node) -> Value:
+    aggregate = node.choice("aggregate_function", dict(enumerate(_AGGREGATES)))
+    scores = _scores(node, _indexed_forest(node, aggregate), aggregate, np.zeros(0))
+    return transformed(node, scores, node.choice("post_transform", dict(enumerate(_TRANSFORMS))))
