@@ -1,19 +1,19 @@
-"""Time of the eight models on this machine, on one thread, beside IREE and LiteRT with XNNPACK.
+"""Speed on this machine: calls beside IREE, LiteRT and ONNX Runtime, matmul, and compile time.
 
-All are called from Python and take turns, so that a change in the machine's load falls on each.
-IREE gets the better of with and without data tiling; its modules and their compile times are kept
-in build/benchmarks. Results are compared with TFLite Micro's, and ours must agree.
+The eight small models run on one thread. All contenders are called from Python and take turns, so
+that a change in the machine's load falls on each. IREE gets the better of with and without data
+tiling; its modules are kept in build/benchmarks. Results are compared with TFLite Micro's, and ours
+must agree. The `onnx` part downloads its models, and needs the `models` extra.
 """
 
 import argparse
 import functools
 import sys
-import time
 import timeit
 from statistics import geometric_mean, median
 
 import aot
-from benchmarks import peers
+from benchmarks import host_onnx, matmul, overheads, peers
 from benchmarks.suite import FLOAT_MODELS, INT8_MODELS, agrees, difference, model_path, print_table
 from tests.support.oracles import random_inputs, run_micro
 
@@ -22,11 +22,8 @@ NAMES = ("aot", "IREE", "LiteRT")
 
 
 def ours(name, array):
-    started = time.perf_counter()
-    program = aot.compile(model_path(name))
-    seconds = time.perf_counter() - started
-    call = functools.partial(program.load()["main"], array)
-    return peers.Contender(call, call(), seconds)
+    call = functools.partial(aot.compile(model_path(name)).load()["main"], array)
+    return peers.Contender(call, call())
 
 
 def median_seconds(contenders, rounds):
@@ -56,30 +53,39 @@ def race(name, rounds):
     return contenders, times, expected
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=INT8_MODELS + FLOAT_MODELS)
-    parser.add_argument("--rounds", type=int, default=51)
-    arguments = parser.parse_args()
-    time_rows = [("model", *NAMES, "aot/IREE", "aot/LiteRT")]
-    compile_rows, result_rows = [("model", *NAMES[:2])], [("model", *NAMES)]
-    ratios, wrong = [], []
-    for name in arguments.models:
-        contenders, times, expected = race(name, arguments.rounds)
-        ratios.append([times[0] / peer for peer in times[1:]])
+def report(names, rounds):
+    time_rows = [("model", *NAMES, "against IREE", "against LiteRT")]
+    result_rows, speed_ups, wrong = [("model", *NAMES)], [], []
+    for name in names:
+        contenders, times, expected = race(name, rounds)
+        speed_ups.append([peer / times[0] for peer in times[1:]])
         microseconds = (f"{1e6 * each:,.1f}" for each in times)
-        time_rows.append((name, *microseconds, *(f"{each:.2f}" for each in ratios[-1])))
-        compile_rows.append((name, *(f"{each.compile_seconds:.1f}" for each in contenders[:2])))
+        time_rows.append((name, *microseconds, *(f"{each:.2f}x" for each in speed_ups[-1])))
         result_rows.append((name, *(f"{difference(c.result, expected):.2g}" for c in contenders)))
         if not agrees(contenders[0].result, expected):
             wrong.append(name)
-    means = (f"{geometric_mean(each):.2f}" for each in zip(*ratios, strict=True))
+    means = (f"{geometric_mean(each):.2f}x" for each in zip(*speed_ups, strict=True))
     time_rows.append(("geometric mean", "", "", "", *means))
     print_table(f"Median microseconds a call, one thread of {peers.cpu_name()}", time_rows)
-    print_table("Seconds to compile", compile_rows)
     print_table("Largest difference from TFLite Micro (floats: relative)", result_rows)
     if wrong:
         sys.exit(f"aot's result differs for {', '.join(wrong)}")
+
+
+def main():
+    parts = {
+        "small": lambda: report(arguments.models, arguments.rounds),
+        "onnx": host_onnx.report,
+        "matmul": lambda: matmul.report(arguments.rounds),
+        "overheads": lambda: overheads.print_overheads(arguments.models),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--models", nargs="+", default=INT8_MODELS + FLOAT_MODELS)
+    parser.add_argument("--rounds", type=int, default=51)
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        parts[part]()
 
 
 if __name__ == "__main__":
