@@ -1,16 +1,20 @@
 """Compiles so that a test can force schedules, check the memory plan, and then run the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from unittest import mock
 
 import numpy as np
 
 from aot import api, runtime
+from aot.backends import llvm
 from aot.dialects.builtin import Module
-from aot.emit import emit_program
+from aot.emit import emit_program, kernel_code, outline
 from aot.frontends.load import Source
 from aot.frontends.mlir import import_mlir
 from aot.options import Options
 from aot.reference.interpreter import Interpreter
+from aot.targets.catalog import resolve_target
+from aot.targets.description import DotProduct
 from tests.support.plan_checker import Intent, check_plan
 from tests.support.programs.comparison import assert_same
 from tests.support.tools import require_tools
@@ -25,6 +29,20 @@ def require_toolchain(target):
         require_tools("aarch64-linux-gnu-gcc", "qemu-aarch64")
     else:
         require_tools("cc")
+
+
+def files_for_this_cpu(module, options):
+    """A wider CPU's schedules, compiled for this one with each primitive's generic definition."""
+    generic = replace(resolve_target(Options()), dot_product=DotProduct.NONE)
+
+    def compile_object(kernels, data, _, **sections):
+        return llvm.compile_object(kernels, data, generic, **sections)
+
+    with (
+        mock.patch.object(outline, "features_to_check", lambda _: []),
+        mock.patch.object(kernel_code, "compile_object", compile_object),
+    ):
+        return emit_program(module, options)
 
 
 @dataclass

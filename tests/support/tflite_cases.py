@@ -279,7 +279,7 @@ def _select(g, types, name):
     return g.operator(name, [condition, x, y], g.like(x, shape))
 
 
-_FIXED_OUTPUTS = {
+FIXED_OUTPUTS = {
     "LOGISTIC": {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (2**-15, 0)},
     "TANH": {"int8": (1 / 128, 0), "uint8": (1 / 128, 128), "int16": (2**-15, 0)},
     "L2_NORMALIZATION": {"int8": (1 / 128, 0)},
@@ -290,7 +290,7 @@ _FIXED_OUTPUTS = {
 @case("ABS", "CAST", "CEIL", "COS", "DEQUANTIZE", "ELU", "EXP", "FLOOR", "GELU", "HARD_SWISH")
 @case("LEAKY_RELU", "LOG", "LOGICAL_NOT", "NEG", "QUANTIZE", "RELU", "RELU6", "RELU_0_TO_1")
 @case("RELU_N1_TO_1", "ROUND", "RSQRT", "SIGN", "SIN", "SQRT", "SQUARE", "ZEROS_LIKE")
-@case(*_FIXED_OUTPUTS)
+@case(*FIXED_OUTPUTS)
 def _unary(g, types, name):
     shape = (*g.shape(0, 2), g.pick(1, 5, 40, 300))
     reach = g.pick(0.3, 2, 4, 8, 20)
@@ -307,7 +307,7 @@ def _unary(g, types, name):
         g.adjust[x.index] = lambda v: (
             np.abs(v * 9) if types.output[0] == "u" else np.round(v * 9, 1)
         )
-    fixed = _FIXED_OUTPUTS.get(name, {}).get(types.output, (scale.get(types.output),))
+    fixed = FIXED_OUTPUTS.get(name, {}).get(types.output, (scale.get(types.output),))
     output = g.activation(shape, types.output, *fixed, reach=reach)
     if name == "RELU6":
         output = g.like(x)

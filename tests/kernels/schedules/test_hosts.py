@@ -1,6 +1,5 @@
 """What only hosts have: Winograd's method, cache blocking, dynamic sizes, and x86's wider units."""
 
-import dataclasses
 import re
 import subprocess
 
@@ -9,17 +8,15 @@ import pytest
 
 import aot
 from aot import runtime
-from aot.backends import llvm
 from aot.dialects import hal, stream
 from aot.dialects.device import kernel_target_of
 from aot.dialects.text import parse
-from aot.emit import kernel_code, outline
 from aot.options import Options
 from aot.targets.catalog import resolve_target
 from aot.targets.cpus import X86_64
 from aot.targets.description import DotProduct
 from tests.support.layers import layer
-from tests.support.lowering import Twins, lower
+from tests.support.lowering import Twins, files_for_this_cpu, lower
 from tests.support.tools import require_tools
 
 RNG = np.random.default_rng(0)
@@ -159,7 +156,7 @@ WIDE_LAYERS += ["channels_first", "depthwise_padded", "weights_that_cannot_pair"
 
 
 @pytest.mark.parametrize(("cpu", "register"), [("cascadelake", "%zmm"), ("alderlake", "%ymm")])
-def test_avx512_and_vnni(cpu, register, monkeypatch, tmp_path):
+def test_avx512_and_vnni(cpu, register, tmp_path):
     """QEMU has neither. Their schedules run here with each primitive's generic definition, and
     with the real instructions too where this CPU has them."""
     require_tools("cc")
@@ -175,16 +172,8 @@ def test_avx512_and_vnni(cpu, register, monkeypatch, tmp_path):
     host = resolve_target(Options())
     needed, present = (X86_64.enabled(each.cpu, each.features) for each in (target, host))
     models = [runtime.load_model(files)] if needed <= present else []
-    generic = dataclasses.replace(host, dot_product=DotProduct.NONE)
-    monkeypatch.setattr(outline, "features_to_check", lambda _: [])
-    monkeypatch.setattr(
-        kernel_code,
-        "compile_object",
-        lambda kernels, data, _, **sections: llvm.compile_object(
-            kernels, data, generic, **sections
-        ),
-    )
-    for model in [*models, lowered.load()]:
+    models.append(runtime.load_model(files_for_this_cpu(lowered.module, lowered.options)))
+    for model in models:
         for name in WIDE_LAYERS:
             for call, (expected,) in zip(layer(name).calls, layer(name).expected, strict=True):
                 tolerance = 1e-5 * np.abs(expected).max() if expected.dtype.kind == "f" else 0
