@@ -39,7 +39,7 @@ def files_for_this_cpu(module, options):
         return llvm.compile_object(kernels, data, generic, **sections)
 
     with (
-        mock.patch.object(outline, "features_to_check", lambda _: []),
+        mock.patch.object(outline, "features_to_check", return_value=[]),
         mock.patch.object(kernel_code, "compile_object", compile_object),
     ):
         return emit_program(module, options)
