@@ -121,5 +121,5 @@ def verify_reshape(op: Op, source: Value) -> None:
 def _verify_run(op: Op, part: TensorType, whole: TensorType, starts: Sequence[Value]) -> None:
     require_sizes(op, "start indices", starts, whole.rank)
     is_too_long = part.is_static and whole.is_static and part.element_count > whole.element_count
-    if part.element != whole.element or is_too_long:
+    if (part.element, part.rank) != (whole.element, whole.rank) or is_too_long:
         raise op.error(f"has {part}, which cannot be a part of {whole}")

@@ -98,7 +98,8 @@ class _Assertions:
                 self.equal(shape(op.source), [op.sizes[axis] for axis in axes])
             case flow.Slice():
                 self.not_negative(op.lengths)
-                self.slice_run(list(op.lengths), op.source)
+                stated = zip(op.result.tensor_type.shape, op.lengths, strict=True)
+                self.slice_run([length if n is None else n for n, length in stated], op.source)
             case flow.Update():
                 self.slice_run(shape(op.update), op.target)
             case linalg_ext.Sort():
@@ -109,7 +110,9 @@ class _Assertions:
                 others = [size for axis, size in enumerate(shape(op.input)) if axis != op.axis]
                 self.equal(others, shape(op.accumulator))
             case linalg_ext.Scatter():
-                self.equal(shape(op.updates)[:1], shape(op.indices)[:1])
+                depth, indices = len(op.dimension_map), shape(op.indices)
+                batch_rank = op.updates.tensor_type.rank - op.original.tensor_type.rank + depth
+                self.equal(indices, [*shape(op.updates)[:batch_rank], depth][: len(indices)])
 
     def slice_run(self, run: list[Size], whole: Value) -> None:
         builder = self.builder

@@ -122,7 +122,8 @@ def _run(op: Op, whole: Sequence[int], starts: Sequence[int], part: Sequence[int
 
 
 def _slice(frame: Frame, op: flow.Slice) -> list[Array]:
-    source, lengths = frame[op.source], frame.sizes(op.lengths)
+    source, stated = frame[op.source], zip(op.result.tensor_type.shape, op.lengths, strict=True)
+    lengths = frame.sizes(length if extent is None else extent for extent, length in stated)
     run = _run(op, source.shape, frame.sizes(op.starts), lengths)
     return [source.reshape(-1)[run].reshape(lengths)]
 

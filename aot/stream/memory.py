@@ -40,6 +40,17 @@ def root_of(resource: Value) -> Value:
     return resource
 
 
+def _may_pass_the_end(shape: Sequence[Size], lengths: Sequence[Size]) -> bool:
+    """Clamping each start is enough for whole rows, and where no length outgrows its axis."""
+
+    def fits(length: Size, extent: Size) -> bool:
+        if isinstance(length, int) and isinstance(extent, int):
+            return length <= extent
+        return length in (1, extent)
+
+    return list(lengths[1:]) != list(shape[1:]) and not all(map(fits, lengths, shape))
+
+
 class ConstantPool:
     """The module's constants, each stored once."""
 
@@ -102,8 +113,12 @@ class Commands(Builder):
         return number
 
     def part(self, whole: Stored, starts: Sequence[Value], lengths: Sequence[Size]) -> Value:
-        """The run of elements at `starts`."""
-        offset = self.byte_size([self.position(whole.shape, starts, lengths)], whole.element)
+        """The run of elements at `starts`, moved as far as needed to lie inside `whole`."""
+        first = self.position(whole.shape, starts, lengths)
+        if _may_pass_the_end(whole.shape, lengths):
+            room = self.size(Kind.SUBI, self.product(whole.shape), self.product(lengths))
+            first = self.size(Kind.MINSI, first, room)
+        offset = self.byte_size([first], whole.element)
         return self.value(
             stream.Subview(whole.resource, offset, self.byte_size(lengths, whole.element))
         )

@@ -62,6 +62,7 @@ BAD_OPS = [
         "has tensor<3x3xf32>",
     ),
     ("tensor.extract %x[%n] : !m", "needs 2 indices, not 1"),
+    ("flow.tensor.slice %x[%n, %n for %n, %n] : !m -> tensor<3xf32>", "cannot be a part of"),
     ("arith.constant dense<[1, 2, 3]> : tensor<2xi8>", "has 2 elements, but 3 are given"),
     ("arith.constant dense<[[1, 2, 3], [4]]> : tensor<2x2xi8>", "nested in the shape"),
     ('arith.constant dense<"0x0102"> : tensor<3xi8>', "takes 3 bytes, but 2 are given"),

@@ -63,6 +63,23 @@ def test_one_program_takes_every_size(dynamic, name):
         dynamic.call(name, *dynamic.arguments(name, size=size))
 
 
+def test_a_scatter_needs_an_index_for_each_update():
+    text = """func.func @f(%updates: tensor<?x?xi32>, %indices: tensor<?x?x1xi32>,
+        %x: tensor<4xi32>) -> tensor<4xi32> {
+      %0 = iree_linalg_ext.scatter dimension_map = [0] unique_indices(false)
+          ins(%updates, %indices : tensor<?x?xi32>, tensor<?x?x1xi32>) outs(%x : tensor<4xi32>) {
+      ^bb0(%update: i32, %old: i32):
+        iree_linalg_ext.yield %update : i32
+      } -> tensor<4xi32>
+      return %0 : tensor<4xi32>
+    }"""
+    twins, indices, x = Twins(text), np.int32([[[3], [1]]]), np.zeros(4, np.int32)
+    with twins.model:
+        twins.call("f", np.int32([[5, 6]]), indices, x)
+        with pytest.raises(aot.Error, match="do not fit"):
+            twins.model["f"](np.int32([[5, 6, 7]]), indices, x)
+
+
 def test_a_size_that_does_not_fit_is_refused_and_harms_nothing(dynamic):
     with pytest.raises(aot.Error, match="do not fit"):
         dynamic.model["needs_four_rows"](np.zeros((3, 3), np.int32))

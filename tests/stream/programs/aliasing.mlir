@@ -341,3 +341,13 @@ func.func @state_of_scalars() -> (index, i1) {
   util.global.store %flipped, @flag : i1
   return %fewer, %flipped : index, i1
 }
+
+func.func @run_longer_than_a_row(%x: tensor<4x4xi32>, %run: tensor<1x8xi32>, %row: index)
+    -> (tensor<1x8xi32>, tensor<4x4xi32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  %read = flow.tensor.slice %x[%row, %c0 for %c1, %c8] : tensor<4x4xi32> -> tensor<1x8xi32>
+  %written = flow.tensor.update %run, %x[%row, %c0] : tensor<1x8xi32> -> %x as tensor<4x4xi32>
+  return %read, %written : tensor<1x8xi32>, tensor<4x4xi32>
+}
