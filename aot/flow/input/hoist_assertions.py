@@ -6,30 +6,25 @@ past a failed one, because no op faults and every index is clamped.
 
 from __future__ import annotations
 
-from aot.dialects import cf, linalg, tensor
+from aot.dialects import cf, linalg, scf, tensor
 from aot.dialects.builder import Builder
 from aot.dialects.builtin import Module
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.affine import AffineMap
-from aot.ir.core import Value
+from aot.ir.core import Block, Value
 from aot.ir.types import I1
 from aot.options import Options
 
 
 def hoist_assertions(module: Module, options: Options) -> None:
     for op in reversed(module.find(linalg.Generic)):
-        if assertions := [inner for inner in op.body.entry if isinstance(inner, cf.Assert)]:
+        if assertions := op.find(cf.Assert):
             _hoist(op, assertions)
 
 
 def _hoist(op: linalg.Generic, assertions: list[cf.Assert]) -> None:
     builder, body = Builder.at(op), op.body.entry
-    held = body.add_argument(I1)
-    for assertion in assertions:
-        held = Builder.at(assertion).apply(Kind.ANDI, held, assertion.condition)
-        assertion.erase()
-    Builder.at(body.terminator).add(linalg.Yield((*op.yielded, held)))
-    body.terminator.erase()
+    _yield_whether_held(body, body.add_argument(I1))
     true = builder.constant(True, I1)
     outputs = (*op.outputs, builder.fill(true, builder.shape(op.outputs[0])))
     maps = (*op.indexing_maps, op.output_maps[0])
@@ -40,6 +35,29 @@ def _hoist(op: linalg.Generic, assertions: list[cf.Assert]) -> None:
     message = ", or ".join(dict.fromkeys(assertion.message for assertion in assertions))
     builder.add(cf.Assert(_all(builder, flags, true), message))
     op.replace_with(results)
+
+
+def _yield_whether_held(block: Block, held: Value) -> None:
+    """Replaces the assertions in `block` by one more yielded value: `held` and all of them."""
+    for op in block:
+        if isinstance(op, cf.Assert):
+            held = Builder.at(op).apply(Kind.ANDI, held, op.condition)
+            op.erase()
+        elif op.find(cf.Assert):
+            if isinstance(op, scf.For | scf.While):
+                op.initial = (*op.initial, held)
+                for region in op.regions:
+                    _yield_whether_held(region.entry, region.entry.add_argument(I1))
+            elif isinstance(op, scf.If):
+                for region in op.regions:
+                    _yield_whether_held(region.entry, held)
+            else:
+                raise op.error("cannot hold a 'cf.assert' inside a loop nest")
+            held = Value(I1, op)
+            op.results = (*op.results, held)
+    end = block.terminator
+    assert isinstance(end, linalg.Yield | scf.Yield | scf.Condition)
+    end.values = (*end.values, held)
 
 
 def _all(builder: Builder, flags: Value, true: Value) -> Value:

@@ -106,3 +106,35 @@ def test_assertions_leave_the_loop_nest_and_still_fail():
     assert interpreter.call("f", np.int32([1, 0, 2]))[0].tolist() == [1, 0, 2]
     with pytest.raises(RunError, match="negative"):
         interpreter.call("f", np.int32([1, -1, 2]))
+
+
+@pytest.mark.parametrize(
+    "control",
+    [
+        "scf.if %is_positive {{ {} }}",
+        "scf.for %i = %zero to %n step %one : i32 {{ {} }}",
+        """scf.while (%go = %is_positive) : (i1) -> () {{ scf.condition(%go) }}
+           do {{ {} %stop = arith.constant false scf.yield %stop : i1 }}""",
+    ],
+    ids=["if", "for", "while"],
+)
+def test_assertions_under_control_flow_fail_only_where_they_run(control):
+    assertion = 'cf.assert %is_one, "not one"'
+    text = f"""func.func @f(%x: tensor<2xi32>) -> tensor<2xi32> {{
+      %zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i32
+      // CHECK: linalg.generic
+      // CHECK-NOT: cf.assert
+      // CHECK: tensor.extract
+      %0 = linalg.map ins(%x : tensor<2xi32>) outs(%x : tensor<2xi32>) (%n: i32) {{
+        %is_positive = arith.cmpi sgt, %n, %zero : i32
+        %is_one = arith.cmpi eq, %n, %one : i32
+        {control.format(assertion)}
+        linalg.yield %n : i32
+      }}
+      return %0 : tensor<2xi32>
+    }}"""
+    interpreter = Interpreter(check_passes(text, "aot-input-hoist-assertions"))
+    assert interpreter.call("f", np.int32([-3, 1]))[0].tolist() == [-3, 1]
+    with pytest.raises(RunError, match="not one"):
+        interpreter.call("f", np.int32([2, 1]))
