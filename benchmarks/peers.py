@@ -45,14 +45,20 @@ def litert(model, array):
 
 def iree_module(model, array, *, data_tiling):
     flags = (*IREE_FLAGS, f"--iree-opt-data-tiling={str(data_tiling).lower()}")
+    return iree_contender(model, [array], flags, "local-sync")
+
+
+def iree_contender(model, arrays, flags, driver):
+    """`model` is the bytes of a .tflite file, or MLIR text."""
     binary, seconds = _compile_with_iree(model, flags)
-    config = iree.Config("local-sync")
+    config = iree.Config(driver)
     module = iree.VmModule.copy_buffer(config.vm_instance, binary)
     context = iree.VmContext(config.vm_instance, [*config.default_vm_modules, module])
     (name,) = (each for each in module.function_names if not each.startswith("__"))
     function = module.lookup_function(name)
-    arguments = iree.VmVariantList(1)
-    arguments.push_ref(iree.asdevicearray(config.device, array)._buffer_view)
+    arguments = iree.VmVariantList(len(arrays))
+    for array in arrays:
+        arguments.push_ref(_on_device(config.device, array))
 
     # Python's usual wrapper for a function would add more time than the small models take.
     def call():
@@ -64,16 +70,31 @@ def iree_module(model, array, *, data_tiling):
     return Contender(call, np.array(iree.DeviceArray(config.device, view).to_host()), seconds)
 
 
+def _on_device(device, array):
+    """IREE's own `asdevicearray` fails on Vulkan unless the array is whole, aligned pages."""
+    memory = iree.MemoryType.DEVICE_LOCAL | iree.MemoryType.HOST_VISIBLE
+    usage = iree.BufferUsage.DEFAULT | iree.BufferUsage.MAPPING
+    buffer = device.allocator.allocate_buffer(memory, usage, array.nbytes)
+    buffer.map().asarray(array.shape, array.dtype)[...] = array
+    return iree.HalBufferView(
+        buffer, array.shape, iree.dtypes.map_dtype_to_hal_element_type(array.dtype)
+    )
+
+
 def _compile_with_iree(model, flags):
     """The module, and how long `iree-compile` took when it made it."""
     settings = repr((flags, importlib.metadata.version("iree-base-compiler"), cpu_name()))
-    stem = CACHE / hashlib.sha256(model + settings.encode()).hexdigest()[:16]
+    is_text = isinstance(model, str)
+    content = model.encode() if is_text else model
+    stem = CACHE / hashlib.sha256(content + settings.encode()).hexdigest()[:16]
     binary, timing = map(stem.with_suffix, (".vmfb", ".time"))
     if not timing.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        tosa = convert_to_tosa(model, stem)
+        source = stem.with_suffix(".mlir") if is_text else convert_to_tosa(model, stem)
+        if is_text:
+            source.write_text(model)
         started = time.perf_counter()
-        subprocess.run([TOOLS / "iree-compile", tosa, *flags, "-o", binary], check=True)
+        subprocess.run([TOOLS / "iree-compile", source, *flags, "-o", binary], check=True)
         timing.write_text(str(time.perf_counter() - started))
     return binary.read_bytes(), float(timing.read_text())
 

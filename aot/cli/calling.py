@@ -24,7 +24,12 @@ def add_model_options(parser: argparse.ArgumentParser, takes_folder: bool = True
     else:
         add("model", nargs="?", metavar="MODEL", help="a .tflite or .mlir file, or - for stdin")
     add("--module", help=argparse.SUPPRESS)
-    add("--device", choices=("local-sync", "local-task"), help=argparse.SUPPRESS)
+    add(
+        "--device",
+        dest="--device",
+        choices=("local-sync", "local-task", "vulkan"),
+        help=argparse.SUPPRESS,
+    )
     add("--threads", type=positive_integer, default=1, metavar="N", help="on a host; 1 by default")
     add(
         "--timeout",

@@ -121,8 +121,9 @@ def compile_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _apply_iree_device(arguments: argparse.Namespace, keywords: dict[str, Any]) -> None:
-    for flag, targets in _IREE_DEVICES.items():
-        if (value := getattr(arguments, flag)) is None:
+    running = {"--device": {"local-sync": None, "local-task": None, "vulkan": "vulkan"}}
+    for flag, targets in (_IREE_DEVICES | running).items():
+        if (value := getattr(arguments, flag, None)) is None:
             continue
         if value not in targets:
             choices = ", ".join(targets)

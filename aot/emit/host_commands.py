@@ -226,9 +226,8 @@ class Commands:
         with self.out.braces():
             with self.out.braces("const aot_buffer_t ranges[] ="):
                 for buffer, length in zip(dispatch.bindings, op.lengths, strict=False):
-                    self.out.line(
-                        c_text.initializer([self.value(buffer), self.out.length(length)]) + ","
-                    )
+                    fields = self.recorded_address(buffer), self.out.length(length)
+                    self.out.line(f"{c_text.initializer(fields)},")
             self.out.lines[-1] = f"{self.out.indent}}};"
             timings = clock, self.value(op.timings), op.capacity, op.room
             entry = self.element(op.ring, head, 1), op.site, "ranges", len(op.lengths)
@@ -238,6 +237,10 @@ class Commands:
             yield
             self.out.call("aot_profile_end", clock, "timing")
         self.out.uses_stack(16 + 4 * op.room)
+
+    def recorded_address(self, binding: Value) -> str:
+        """What the records of a kernel's accesses count from."""
+        return self.value(binding)
 
     def tensor(self, source: Value, element: ScalarType, extents: Sequence[object]) -> str:
         """The initializer of an `aot_tensor_t`."""

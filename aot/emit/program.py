@@ -43,6 +43,7 @@ def emit_program(module: Module, options: Options) -> dict[str, bytes]:
         "aot_thread_pool.c": manifest["thread_pool_sources"],
     }
     runtime_files = (*RUNTIME_FILES, *(file for file in is_needed if is_needed[file]))
+    build_files = BUILD_FILES[:2] if outline.device else BUILD_FILES  # the rest are for firmware
     return {
         f"{outline.name}.h": render("model/header.h", **values),
         f"{outline.name}.c": render("model/source.c", **values),
@@ -50,6 +51,6 @@ def emit_program(module: Module, options: Options) -> dict[str, bytes]:
         **outline.custom_files,
         **(outline.device.files() if outline.device else {}),
         **{f"runtime/{file}": runtime_file(file) for file in runtime_files},
-        **{file: render(f"build/{file}", **manifest) for file in BUILD_FILES},
+        **{file: render(f"build/{file}", **manifest) for file in build_files},
         "manifest.json": (json.dumps(manifest, indent=2) + "\n").encode(),
     }

@@ -65,7 +65,9 @@ def materialize_builtins(module: Module, options: Options) -> None:
             stops.insert(1, out.value(stream.Alloca(copy.length)))
         count = out.index(_repeats(out, copy.length, bits // 8))
         for source, place in itertools.pairwise(stops):
-            out.add(stream.Dispatch(executables[symbol].reference, (source,), (place,), (count,)))
+            out.add(
+                stream.Dispatch(executables[symbol].reference, (source, count), (place,), (count,))
+            )
         copy.erase()
 
 
@@ -148,9 +150,9 @@ def _builtin(symbol: str, bits: int) -> stream.Executable:
 
 def _copier(symbol: str, bits: int) -> stream.Executable:
     element = IntegerType(bits)
-    body = Builder(Block([TensorType((None,), element)]))
-    (source,) = body.block.arguments
+    body = Builder(Block([TensorType((None,), element), INDEX]))
+    source, count = body.block.arguments
     inputs = [(source, AffineMap(1, (dim(0),)))]
-    copied = body.tabulate(body.shape(source), element, inputs, lambda inner, unit: unit)
+    copied = body.tabulate([count], element, inputs, lambda inner, unit: unit)
     body.add(flow.Return((copied,)))
     return stream.Executable(symbol, symbol, (-1,), Region(body.block))

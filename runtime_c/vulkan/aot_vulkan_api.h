@@ -354,7 +354,10 @@ typedef struct {
 #endif
 
 #ifndef VK_KHR_cooperative_matrix /* Headers before 1.3.255 lack it. */
-enum { VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR = 1000506001, VK_SCOPE_SUBGROUP_KHR = 3 };
+enum {
+  VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR = 1000506001,
+  VK_SCOPE_SUBGROUP_KHR = 3
+};
 
 typedef struct {
   VkStructureType sType;

@@ -210,7 +210,8 @@ static bool request_feature(aot_vulkan_t *vulkan, request_t *request,
 
 static bool request_features(aot_vulkan_t *vulkan, request_t *request) {
   uint32_t count = 0;
-  if (!AOT_TRY(vulkan, vkEnumerateDeviceExtensionProperties, vulkan->physical, NULL, &count, NULL)) {
+  if (!AOT_TRY(vulkan, vkEnumerateDeviceExtensionProperties, vulkan->physical, NULL, &count,
+               NULL)) {
     return false;
   }
   VkExtensionProperties *const offered = aot_vulkan_allocate(vulkan, count, sizeof *offered);

@@ -77,7 +77,14 @@ const uint8_t *aot_vulkan_constants(const aot_vulkan_t *vulkan) {
   return vulkan->program->constants;
 }
 
-/* No command is waiting. The old memory stays until the new is there, so an error loses nothing. */
+static void swap(aot_vulkan_t *vulkan, uint32_t buffer, aot_vulkan_buffer_t *other) {
+  const aot_vulkan_buffer_t held = vulkan->buffers[buffer];
+  aot_vulkan_forget_recordings(vulkan);
+  vulkan->buffers[buffer] = *other;
+  *other = held;
+}
+
+/* No command is waiting. The old memory stays until the new is full, so an error loses nothing. */
 static bool replace(aot_vulkan_t *vulkan, uint32_t buffer, size_t bytes, const uint8_t *content,
                     size_t content_bytes) {
   aot_vulkan_buffer_t own = {.bytes = 0}, staging = {.bytes = 0};
@@ -85,22 +92,22 @@ static bool replace(aot_vulkan_t *vulkan, uint32_t buffer, size_t bytes, const u
                            ? create_buffer(vulkan, &own, bytes, LOCAL, 0) &&
                                  create_buffer(vulkan, &staging, bytes, MAPPED, CACHED)
                            : create_buffer(vulkan, &own, bytes, LOCAL | MAPPED, CACHED);
-  if (!is_made) {
-    destroy_buffer(vulkan, &own);
-    destroy_buffer(vulkan, &staging);
-    return false;
+  if (is_made) {
+    /* The rest is cleared, so that what no shader writes is never another program's data. */
+    uint8_t *const mapped = vulkan->is_staged ? staging.mapped : own.mapped;
+    if (content_bytes) memcpy(mapped, content, content_bytes);
+    memset(mapped + content_bytes, 0, bytes - content_bytes);
+    swap(vulkan, buffer, &own);
+    swap(vulkan, buffer + AOT_STAGING, &staging);
+    aot_vulkan_upload(vulkan, (aot_vulkan_step_t){AOT_WRITE, buffer, 0, bytes});
+    if (aot_vulkan_finish(vulkan)) {
+      swap(vulkan, buffer, &own);
+      swap(vulkan, buffer + AOT_STAGING, &staging);
+    }
   }
-  /* The rest is cleared, so that bits which no shader writes, such as padding, are always 0. */
-  uint8_t *const mapped = vulkan->is_staged ? staging.mapped : own.mapped;
-  if (content_bytes) memcpy(mapped, content, content_bytes);
-  memset(mapped + content_bytes, 0, bytes - content_bytes);
-  aot_vulkan_forget_recordings(vulkan);
-  destroy_buffer(vulkan, &vulkan->buffers[buffer]);
-  destroy_buffer(vulkan, &vulkan->buffers[buffer + AOT_STAGING]);
-  vulkan->buffers[buffer] = own;
-  vulkan->buffers[buffer + AOT_STAGING] = staging;
-  aot_vulkan_upload(vulkan, (aot_vulkan_step_t){AOT_WRITE, buffer, 0, bytes});
-  return !aot_vulkan_finish(vulkan);
+  destroy_buffer(vulkan, &own);
+  destroy_buffer(vulkan, &staging);
+  return !vulkan->status;
 }
 
 bool aot_vulkan_reserve(aot_vulkan_t *vulkan, uint32_t buffer, size_t bytes, size_t kept) {
@@ -126,7 +133,8 @@ bool aot_vulkan_create_memory(aot_vulkan_t *vulkan) {
   vulkan->is_staged = vulkan->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ||
                       find_type(vulkan, UINT32_MAX, LOCAL | MAPPED, 0) == NO_TYPE;
   const size_t constant_bytes = program->constant_bytes;
-  if (!create_buffer(vulkan, &vulkan->buffers[AOT_PARAMETERS], AOT_PARAMETER_BYTES, MAPPED, LOCAL) ||
+  aot_vulkan_buffer_t *const parameters = &vulkan->buffers[AOT_PARAMETERS];
+  if (!create_buffer(vulkan, parameters, AOT_PARAMETER_BYTES, MAPPED, LOCAL) ||
       !replace(vulkan, AOT_CONSTANTS, constant_bytes, program->constants, constant_bytes)) {
     return false;
   }

@@ -101,8 +101,8 @@ static bool create_pipeline(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *sha
                                          .codeSize = shader->code_bytes,
                                          .pCode = shader->code};
   if (!AOT_MAKE(vulkan, vkCreateShaderModule, &code, info.stage.module)) return false;
-  const bool is_made =
-      AOT_TRY(vulkan, vkCreateComputePipelines, vulkan->device, 0, 1, &info, NULL, &pipeline->handle);
+  const bool is_made = AOT_TRY(vulkan, vkCreateComputePipelines, vulkan->device, 0, 1, &info, NULL,
+                               &pipeline->handle);
   vulkan->vkDestroyShaderModule(vulkan->device, info.stage.module, NULL);
   return is_made;
 }

@@ -151,7 +151,8 @@ static void check_loops(aot_vulkan_t *vulkan) {
   for (const step_t *step = vulkan->steps; step < vulkan->steps + vulkan->step_count; ++step) {
     if (step->kind != AOT_DISPATCH) continue;
     const aot_vulkan_shader_t *const shader = &vulkan->program->shaders[step->subject];
-    const uint32_t *const words = (void *)(vulkan->buffers[AOT_PARAMETERS].mapped + step[-1].offset);
+    const uint8_t *const parameters = vulkan->buffers[AOT_PARAMETERS].mapped;
+    const uint32_t *const words = (const void *)(parameters + step[-1].offset);
     if (shader->checks_loops && words[aot_vulkan_parameter_count(shader)]) {
       aot_vulkan_fail(vulkan, "%s cut a long loop of %s short; run the model on another device",
                       vulkan->properties.deviceName, shader->name);

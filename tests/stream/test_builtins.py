@@ -6,6 +6,7 @@ import aot
 from aot.stream.statistics import format_statistics
 from tests.support.filecheck import check_passes
 from tests.support.tools import require_tools, shared_path
+from tests.support.vulkan import require_vulkan, validated
 
 # For each element type: its arrays' type, a constant as text and as a number, and its pattern's
 # bits. No constant is a shorter pattern repeated, so that each reaches the builtin of its width.
@@ -54,6 +55,22 @@ def filling(element):
     }}"""
 
 
+def check_fillings(model, elements):
+    for element in elements:
+        dtype, _, number, _ = ELEMENTS[element]
+        before = (np.arange(SIZE) % 2 * np.arange(SIZE)).astype(dtype)
+        values = {"k": np.array(number, dtype)}
+        values["v"] = np.array(False if element == "i1" else 99 - number, dtype)
+        filled = before.copy()
+        for start, length, value in FILLS:
+            filled[start : start + length] = values[value]
+        expected = [filled, np.full(7, values["v"]), np.full(7, values["k"])]
+        results = model[f"on_{name_of(element)}"](before, values["v"])
+        assert [each.tobytes() for each in results] == [each.tobytes() for each in expected], (
+            element
+        )
+
+
 def statistics_of(source, **options):
     found = []
     aot.compile(source, compile_to="stream", on_statistics=found.append, **options)
@@ -82,18 +99,7 @@ def test_every_width_leaves_its_neighbours_alone(options, tools, emulate):
     )
     assert program.statistics.count("fill") == (0 if emulate else 6 * 7)
     with program.load() as model:
-        for element, (dtype, _, number, _) in ELEMENTS.items():
-            before = (np.arange(SIZE) % 2 * np.arange(SIZE)).astype(dtype)
-            values = {"k": np.array(number, dtype)}
-            values["v"] = np.array(False if element == "i1" else 99 - number, dtype)
-            filled = before.copy()
-            for start, length, value in FILLS:
-                filled[start : start + length] = values[value]
-            expected = [filled, np.full(7, values["v"]), np.full(7, values["k"])]
-            results = model[f"on_{name_of(element)}"](before, values["v"])
-            assert [each.tobytes() for each in results] == [each.tobytes() for each in expected], (
-                element
-            )
+        check_fillings(model, ELEMENTS)
 
 
 @pytest.mark.parametrize("emulate", [False, True], ids=["native", "emulated"])
@@ -199,3 +205,21 @@ def test_a_splat_is_repeated_at_each_user():
     assert (executable.name, len(executable.callers)) == ("__builtin_splat_i64", 2)
     splats = [each for each in statistics.functions[0].tensors if each.size_bytes == 800]
     assert [each.last_step - each.first_step for each in splats] == [1, 1]
+
+
+@pytest.mark.parametrize("gpu", ["vp_android_baseline_2022", "local"])
+def test_a_gpu_fills_whole_words_and_leaves_the_rest_to_builtins(gpu):
+    require_vulkan()
+    elements = ["i1", "i8", "i16", "f16", "i32", "f32", "i64", "complex<f32>"]
+    aligned = """func.func @aligned() -> tensor<8xi8> {
+      %sevens = arith.constant dense<7> : tensor<8xi8>
+      return %sevens : tensor<8xi8>
+    }"""
+    program = aot.compile(("".join(map(filling, elements)) + aligned).encode(), gpu=gpu)
+    assert sorted(each.name for each in program.statistics.executables) == sorted(
+        f"__builtin_{kind}_i{bits}" for kind in ("fill", "splat") for bits in (8, 16, 64)
+    )
+    assert program.statistics.count("fill") == 6 * 2 + 1
+    with validated(program) as model:
+        check_fillings(model, elements)
+        assert model["aligned"]().tolist() == [7] * 8

@@ -85,12 +85,14 @@ OBJECT(PipelineLayout)
 OBJECT(ShaderModule)
 MAKER(vkAllocateMemory, VkMemoryAllocateInfo, VkDeviceMemory)
 
-WRAP(VkResult, vkBeginCommandBuffer, VkCommandBuffer commands, const VkCommandBufferBeginInfo *info) {
+WRAP(VkResult, vkBeginCommandBuffer, VkCommandBuffer commands,
+     const VkCommandBufferBeginInfo *info) {
   ++shim_recordings;
   return FAILS() ? VK_ERROR_OUT_OF_DEVICE_MEMORY : real_vkBeginCommandBuffer(commands, info);
 }
 
-WRAP(VkResult, vkQueueSubmit, VkQueue queue, uint32_t count, const VkSubmitInfo *all, VkFence fence) {
+WRAP(VkResult, vkQueueSubmit, VkQueue queue, uint32_t count, const VkSubmitInfo *all,
+     VkFence fence) {
   ++shim_submissions;
   return FAILS() ? VK_ERROR_OUT_OF_DEVICE_MEMORY : real_vkQueueSubmit(queue, count, all, fence);
 }
@@ -103,7 +105,8 @@ WRAP(void, vkCmdCopyBuffer, VkCommandBuffer commands, VkBuffer from, VkBuffer to
 
 WRAP(void, vkCmdPipelineBarrier, VkCommandBuffer commands, VkFlags before, VkFlags after,
      VkFlags flags, uint32_t count, const VkMemoryBarrier *all, uint32_t buffer_count,
-     const VkBufferMemoryBarrier *buffers, uint32_t image_count, const VkImageMemoryBarrier *images) {
+     const VkBufferMemoryBarrier *buffers, uint32_t image_count,
+     const VkImageMemoryBarrier *images) {
   shim_barriers += !(after & VK_PIPELINE_STAGE_HOST_BIT);
   if (shim_drops_barriers) return;
   real_vkCmdPipelineBarrier(commands, before, after, flags, count, all, buffer_count, buffers,

@@ -123,6 +123,9 @@ class VulkanCommands(Commands):
                 self.value(op.workgroups),
             )
 
+    def recorded_address(self, binding: Value) -> str:
+        return "NULL"  # a shader records offsets into the binding
+
     @contextmanager
     def timing(self, dispatch: hal.Dispatch) -> Iterator[None]:
         """The host's clock times a dispatch, so it runs alone."""

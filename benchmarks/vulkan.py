@@ -1,0 +1,93 @@
+"""Time of a matmul and the three float models on this machine's Vulkan device, beside IREE.
+
+Both are called from Python and take turns. aot's calls copy their inputs and results; IREE's leave
+them on the device. IREE gets the better of its default target and of --iree-target, among those
+that give the right result. Results are compared with NumPy's and TFLite Micro's.
+"""
+
+import argparse
+import functools
+import subprocess
+import sys
+
+import numpy as np
+
+import aot
+from aot.targets.gpus import DEFAULT_GPU
+from aot.targets.local_gpu import local_gpu
+from benchmarks import peers
+from benchmarks.host import median_seconds
+from benchmarks.suite import FLOAT_MODELS, agrees, difference, model_path, print_table
+from tests.support.oracles import random_inputs, run_micro
+
+SIZE = 512
+MATMUL = f"matmul_{SIZE}"
+_MATRIX = f"tensor<{SIZE}x{SIZE}xf32>"
+_MATMUL_TEXT = f"""
+func.func @main(%a: {_MATRIX}, %b: {_MATRIX}) -> {_MATRIX} {{
+  %zero = arith.constant 0.0 : f32
+  %empty = tensor.empty() : {_MATRIX}
+  %start = linalg.fill ins(%zero : f32) outs(%empty : {_MATRIX}) -> {_MATRIX}
+  %c = linalg.matmul ins(%a, %b : {_MATRIX}, {_MATRIX}) outs(%start : {_MATRIX}) -> {_MATRIX}
+  return %c : {_MATRIX}
+}}
+"""
+
+
+def case(name):
+    """The model, its inputs, and the result that it should give."""
+    if name == MATMUL:
+        a, b = np.random.default_rng(0).standard_normal((2, SIZE, SIZE), np.float32)
+        return _MATMUL_TEXT, [a, b], (a.astype(np.float64) @ b).astype(np.float32)
+    model = model_path(name).read_bytes()
+    arrays = random_inputs(model)
+    return model, arrays, run_micro(model, *arrays)[0]
+
+
+def ours(model, arrays, gpu):
+    program = aot.compile(model.encode() if isinstance(model, str) else model, gpu=gpu)
+    call = functools.partial(program.load()["main"], *arrays)
+    return peers.Contender(call, call())
+
+
+def theirs(model, arrays, expected, gpu):
+    """Nothing, if IREE cannot compile the model for `gpu` or gives a wrong result."""
+    flags = ("--iree-hal-target-device=vulkan", f"--iree-vulkan-target={gpu}")
+    try:
+        contender = peers.iree_contender(model, arrays, flags, "vulkan")
+    except (subprocess.CalledProcessError, RuntimeError, ValueError) as error:
+        print(f"IREE fails for {gpu}: {error}", file=sys.stderr)
+        return []
+    if agrees(contender.result, expected):
+        return [contender]
+    print(f"IREE's result is wrong for {gpu}", file=sys.stderr)
+    return []
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", default=(MATMUL, *FLOAT_MODELS))
+    parser.add_argument("--iree-target", default="llvmpipe", help="IREE's name for this device")
+    parser.add_argument("--rounds", type=int, default=21)
+    arguments = parser.parse_args()
+    rows = [("model", "aot baseline", "aot local", "IREE", "baseline/IREE", "local/IREE", "error")]
+    wrong = []
+    for name in arguments.models:
+        model, arrays, expected = case(name)
+        own = [ours(model, arrays, gpu) for gpu in (DEFAULT_GPU, "local")]
+        targets = dict.fromkeys((DEFAULT_GPU, arguments.iree_target))
+        others = [each for gpu in targets for each in theirs(model, arrays, expected, gpu)]
+        baseline, local, *rest = median_seconds(own + others, arguments.rounds)
+        best = min(rest, default=np.nan)
+        error = max(difference(each.result, expected) for each in own)
+        times = (f"{1e3 * each:,.2f}" for each in (baseline, local, best))
+        rows.append((name, *times, f"{baseline / best:.2f}", f"{local / best:.2f}", f"{error:.1g}"))
+        if not all(agrees(each.result, expected) for each in own):
+            wrong.append(name)
+    print_table(f"Median milliseconds a call on {local_gpu().arch}, with {peers.cpu_name()}", rows)
+    if wrong:
+        sys.exit(f"aot's result differs for {', '.join(wrong)}")
+
+
+if __name__ == "__main__":
+    main()
