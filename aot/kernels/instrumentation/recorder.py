@@ -44,8 +44,10 @@ class Recorder:
     def start_workgroup(self, site: Expr, number: Expr, count: Index) -> Expr:
         """Writes the record, and gives its key."""
         key = self._reserve(2 * SLOT_BYTES)
+        # A GPU names no processor, and 0 would tell a reader that the workgroups ran in order.
+        processor = int(self.builder.target.gpu is not None)
         # The tag and site, the id and the count in x, y and z, and the processor.
-        fields = (site * 256 + int(Tag.WORKGROUP), number, 0, 0, count, 1, 1, 0)
+        fields = (site * 256 + int(Tag.WORKGROUP), number, 0, 0, count, 1, 1, processor)
         for position, field in enumerate(fields):
             self.builder.store(unsigned(field, I32), RING, key + 4 * position)
         return key

@@ -39,7 +39,7 @@ def _two_to(biased_exponent: Term) -> Term:
     return (biased_exponent << 23).from_bits()
 
 
-def times_power_of_two(value: Term, exponent: Term) -> Term:
+def _scale(value: Term, exponent: Term) -> Term:
     """In two steps, so that the result can overflow or be subnormal. Each step takes one bias."""
     half = exponent >> 1
     return value * _two_to(half) * _two_to(exponent - half)
@@ -47,7 +47,7 @@ def times_power_of_two(value: Term, exponent: Term) -> Term:
 
 def _exp(x: Term) -> Term:
     exponent, small = _reduce(x.at_least(-104).at_most(89), 2 * _BIAS)
-    return times_power_of_two(small + 1, exponent)
+    return _scale(small + 1, exponent)
 
 
 def _exp2(x: Term) -> Term:
@@ -55,7 +55,7 @@ def _exp2(x: Term) -> Term:
     rounder = _ROUNDER + 2 * _BIAS
     shifted = x + rounder
     value = (x - (shifted - rounder)).polynomial((1, *coefficients.EXP2))
-    return times_power_of_two(value, shifted.to_bits())
+    return _scale(value, shifted.to_bits())
 
 
 def _half_expm1(x: Term) -> Term:
@@ -72,7 +72,7 @@ def _unless_tiny(x: Term, result: Term) -> Term:
 
 def _cosh(x: Term) -> Term:
     exponent, small = _reduce(abs(x).at_most(90), 2 * _BIAS - 1)
-    half = times_power_of_two(small + 1, exponent)
+    half = _scale(small + 1, exponent)
     return half + 0.25 / half
 
 
@@ -106,7 +106,7 @@ def _erfc(x: Term) -> Term:
     exponent, small = _reduce(-head * head, 2 * _BIAS, (head - size) * (head + size))
     excess = ((size - 2) / (size + 2)).polynomial(coefficients.ERFC)
     factor = (excess + 1) / size.multiply_add(2, 1)
-    result = times_power_of_two(small.multiply_add(factor, factor), exponent)
+    result = _scale(small.multiply_add(factor, factor), exponent)
     return select(x < 0, 2 - result, result)
 
 

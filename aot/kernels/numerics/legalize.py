@@ -19,6 +19,7 @@ from aot.kernels.numerics import (
     floats,
     integers,
     logarithms,
+    pair_functions,
     powers,
     trigonometry,
 )
@@ -80,6 +81,8 @@ def apply(
 def _compute(kind: Kind, args: Sequence[Term], type_: ScalarType) -> Term:
     if kind in _FOR_ANY_WIDTH:
         return _FOR_ANY_WIDTH[kind](*args)
+    if type_ == F64 and args[0].builder.target.gpu is not None and kind in pair_functions.FOR_F64:
+        return pair_functions.FOR_F64[kind](*args)
     if kind in _FOR_F32:
         return call_library(kind.name.lower(), *args) if type_ == F64 else _FOR_F32[kind](*args)
     if kind is Kind.ISNORMAL:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
-from aot.kernels.numerics.exponentials import split_constant
+from aot.ir.types import numpy_dtype
 from aot.kernels.numerics.terms import Term
 
 
@@ -31,8 +32,9 @@ class Pair:
         (a, b), (c, d), head = _halves(left), _halves(right), left * right
         return Pair(head, (a * c - head) + a * d + b * c + b * d)
 
-    def like(self, number: float) -> Pair:
-        return Pair(*map(self.head.like, split_constant(number, 24)))
+    def like(self, number: Fraction) -> Pair:
+        head = float(numpy_dtype(self.head.element).type(float(number)))
+        return Pair(self.head.like(head), self.head.like(float(number - Fraction(head))))
 
     def __add__(self, other: Pair) -> Pair:
         heads = Pair.sum(self.head, other.head)
@@ -42,16 +44,16 @@ class Pair:
         heads = Pair.product(self.head, other.head)
         return _settled(heads.head, heads.tail + (self.head * other.tail + self.tail * other.head))
 
-    def polynomial(self, coefficients: Sequence[float], exact_count: int) -> Pair:
+    def polynomial(self, coefficients: Sequence[Fraction], exact_count: int) -> Pair:
         """Only the first `exact_count` terms are large enough to need pairs."""
-        total = Pair.of(self.head.polynomial(coefficients[exact_count:]))
+        total = Pair.of(self.head.polynomial(list(map(float, coefficients[exact_count:]))))
         for coefficient in reversed(coefficients[:exact_count]):
             total = total * self + self.like(coefficient)
         return total
 
 
 def _halves(value: Term) -> tuple[Term, Term]:
-    high = (value.to_bits() & -(1 << 12)).from_bits()
+    high = (value.to_bits() & -(1 << (12 if value.width == 32 else 27))).from_bits()
     return high, value - high
 
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 
 from aot.dialects.scalar_kinds import Kind
-from aot.ir.types import F32, F64, I32
-from aot.kernels.numerics.exponentials import times_power_of_two
+from aot.ir.types import F32, F64
+from aot.kernels.numerics import pair_functions
 from aot.kernels.numerics.floats import round_even
 from aot.kernels.numerics.integers import power_by_squaring
 from aot.kernels.numerics.logarithms import SMALLEST_NORMAL, split_exponent
-from aot.kernels.numerics.pairs import Pair
 from aot.kernels.numerics.terms import Term, call_library, select
 
 # Taylor series: of log2((1 + s) / (1 - s)) / s in s * s, and of 2**r in r.
@@ -46,45 +45,13 @@ def _power_of_size(size: Term, exponent: Term) -> Term:
     return select(size.equals(1) | exponent.equals(0), 1, result.cast(Kind.TRUNCF, F32))
 
 
-def _power_in_pairs(size: Term, exponent: Pair) -> Term:
-    """`_power_of_size` for a GPU, where f64 is missing or slow."""
-    whole, fraction = split_exponent(size)
-    whole = select(size.equals(0), -math.inf, select(size < math.inf, whole, size))
-    divisor = Pair.sum(fraction.like(2.0), fraction)
-    reciprocal = 1 / divisor.head
-    rough = fraction * reciprocal
-    excess = Pair.of(rough) * divisor + Pair.of(-fraction)
-    ratio = Pair.sum(rough, -excess.head * reciprocal)
-    series = ratio * (ratio * ratio).polynomial(_LOG2_SERIES, 2)
-    product = (series + Pair.of(whole)) * exponent
-    rounder = 1.5 * 2**23 + 2 * 127
-    shifted = product.head + rounder
-    rest = product + Pair.of(rounder - shifted)
-    result = times_power_of_two(rest.polynomial(_EXP2_SERIES, 2).head, shifted.to_bits())
-    estimate = (series.head + whole) * exponent.head
-    result = select(abs(estimate) < 160, result, select(estimate < 0, 0.0, estimate * math.inf))
-    return select(size.equals(1) | exponent.head.equals(0), 1, result)
-
-
-def _uses_pairs(x: Term) -> bool:
-    return x.builder.target.gpu is not None and x.element == F32
-
-
-def _as_pair(integer: Term) -> Pair:
-    """Beyond 32 bits any exponent takes every f32 but 1 out of range."""
-    if integer.width > 32:
-        integer = integer.apply(Kind.MINSI, 2**31 - 1).apply(Kind.MAXSI, -(2**31))
-    word = integer.cast(Kind.TRUNCI if integer.width > 32 else Kind.EXTSI, I32)
-    return Pair.sum(*((word & mask).cast(Kind.SITOFP, F32) for mask in (~0xFF, 0xFF)))
-
-
 def power(x: Term, exponent: Term) -> Term:
     if (simple := _by_constant(x, exponent.constant)) is not None:
         return simple
-    if x.element == F64:
+    if x.builder.target.gpu is not None:
+        size = pair_functions.power_of_size(abs(x), exponent)
+    elif x.element == F64:
         return call_library("pow", x, exponent)
-    if _uses_pairs(x):
-        size = _power_in_pairs(abs(x), Pair.of(exponent))
     else:
         size = _power_of_size(abs(x), exponent.cast(Kind.EXTF, F64))
     is_whole, half = round_even(exponent).equals(exponent), exponent * 0.5
@@ -95,8 +62,8 @@ def power(x: Term, exponent: Term) -> Term:
 def integer_power(x: Term, exponent: Term) -> Term:
     if (simple := _by_constant(x, exponent.constant)) is not None:
         return simple
-    if _uses_pairs(x):
-        size = _power_in_pairs(abs(x), _as_pair(exponent))
+    if x.builder.target.gpu is not None:
+        size = pair_functions.power_of_size(abs(x), exponent)
     else:
         size = _power_of_size(abs(x), exponent.cast(Kind.SITOFP, F64))
     return select((exponent & 1).equals(0), size, size.flip_sign(x.sign_bit()))

@@ -78,8 +78,8 @@ def lower(kernel: ir.Kernel, target: Target, checks_loops: bool = True) -> Shade
         body += lowering.loop_check(parameters)
     body = without_dead_code(body, set())
     elements = {node.type.element for node in walk(body) if isinstance(node, ir.Expr)}
-    if F64 in elements and not {"fp64", "int64"} <= target.gpu.compute:
-        raise lowering.refusal("f64", "convert the model to f32, or choose a GPU with fp64")
+    if F64 in elements:
+        lowering.require_f64()
     if I64 in elements and "int64" not in target.gpu.compute:
         emulation = WideIntegers(FoldingBuilder(target, "w"))
         emulation.block(body)
@@ -146,9 +146,13 @@ class _Lowering(Rewriter):
                 builder.statements.append(gpu.Write(parameters, flag, self.word(1).expr))
         return tuple(statements)
 
-    def refusal(self, what: str, remedy: str) -> ModelError:
-        message = f"this needs {what}, which the GPU {self.gpu.arch or self.builder.target.name}"
-        return ModelError(f"{message} lacks; {remedy}", self.kernel.location)
+    def require_f64(self) -> None:
+        if lacking := sorted({"fp64", "int64"} - self.gpu.compute):
+            raise ModelError(
+                f"f64 needs {lacking[0]}, which {self.gpu.arch or self.builder.target.name} lacks; "
+                "convert the model to f32, or choose another GPU",
+                self.kernel.location,
+            )
 
     def address(self, place: ir.Place, offset: ir.Expr, stated: int) -> memory.Address:
         assert isinstance(place, ir.Buffer), "GPU schedules use no cursors"
@@ -210,7 +214,9 @@ class _Lowering(Rewriter):
                 return self.expression(offset)
             case ir.Call(_, function, args):
                 if function not in _LIBRARY:
-                    raise self.refusal(f"{function} in f64", "compute it in f32")
+                    self.require_f64()
+                    message = f"{function} of an f64 cannot be computed on a GPU; compute it in f32"
+                    raise ModelError(message, self.kernel.location)
                 return (_LIBRARY[function](*map(self.single, args)),)
             case gpu.Position(_, which):
                 return (self.term(gpu.Position(WORD, which)),)

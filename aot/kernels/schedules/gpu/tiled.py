@@ -186,14 +186,13 @@ class TiledPlan:
                 extent, step = kernel.affine(nest.extents[loop]), depths.get(loop, 1)
                 point = point.moved(loop, stack.enter_context(kernel.builder.loop(extent, 0, step)))
             inner = tile.within(point, depths)
-            for steps, own in zip(every_step(self.sizes), totals, strict=True):
-                running: Sequence[tuple[ir.Expr, ...]] = own
-                if not self.is_plain and uses_packed_dot(self.job):
-                    running = [(self._dot(inner, steps, own[0][0]),)]
-                else:
-                    for deeper in every_step(depths):
-                        running = self._update(inner, {**steps, **deeper}, running)
-                kernel.assign(own, running)
+            points = list(zip(every_step(self.sizes), totals, strict=True))
+            if not self.is_plain and uses_packed_dot(self.job):
+                for steps, own in points:
+                    kernel.assign(own, [(self._dot(inner, steps, own[0][0]),)])
+                return
+            for deeper, (steps, own) in itertools.product(every_step(depths), points):
+                kernel.assign(own, self._update(inner, {**steps, **deeper}, own))
 
     def _update(
         self, tile: Tile, steps: Mapping[int, int], totals: Sequence[tuple[ir.Expr, ...]]
