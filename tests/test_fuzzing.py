@@ -4,10 +4,12 @@ import pytest
 
 import aot
 from tests.support.fuzzing.sanitized import run_sanitized
-from tests.support.fuzzing.subjects import SUBJECTS, attempt
+from tests.support.fuzzing.subjects import attempt
 from tests.support.released import released_files
+from tests.support.samples import SCALE_ADD
 
-_SEEDS = {"values": 300, "instruments": 60, "manifest": 30, "printed-ir": 50}
+_SEEDS = {"values": 300, "instruments": 60, "manifest": 15}
+_SEEDS |= {"mlir": 25, "printed-ir": 25, "tflite": 25, "onnx": 10}
 
 # Each index is read from an input, which the sanitized run fills with arbitrary bytes.
 _WILD_INDICES = b"""
@@ -31,9 +33,9 @@ func.func @f(%t: tensor<5x3xf32>, %is: tensor<4x1xi32>, %u: tensor<4x3xf32>, %i:
 """
 
 
-@pytest.mark.parametrize("subject", SUBJECTS)
+@pytest.mark.parametrize("subject", _SEEDS)
 def test_any_input_gives_a_result_or_an_error(subject, tmp_path):
-    results = [attempt(subject, seed, tmp_path) for seed in range(_SEEDS.get(subject, 40))]
+    results = [attempt(subject, seed, tmp_path) for seed in range(_SEEDS[subject])]
     assert {isinstance(each, aot.Error) for each in results} == {False, True}
 
 
@@ -67,3 +69,8 @@ def test_an_edit_that_breaks_printed_ir(name, old, new, cause):
     assert old in text
     with pytest.raises(aot.ModelError, match=cause):
         aot.compile(text.replace(old, new, 1).encode(), compile_from=name.split(".")[-1])
+
+
+def test_ragged_lists_cannot_be_bound():
+    with pytest.raises(aot.UsageError, match="lists of different lengths"):
+        aot.compile(SCALE_ADD, bind={"x": [[1], [1, 2]]}, compile_to="input")

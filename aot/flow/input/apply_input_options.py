@@ -123,7 +123,10 @@ def _bound(bounded: _Input, limits: tuple[int, ...]) -> None:
 
 
 def _bind(bound: _Input, value: object) -> None:
-    array, argument, function = np.asarray(value), bound.value, bound.function
+    try:
+        array, argument, function = np.asarray(value), bound.value, bound.function
+    except ValueError:
+        raise bound.refuse("--bind", "lists of different lengths") from None
     element = element_type(argument.type)
     shape = array.shape if array.ndim or None in bound.shape else tuple(n or 0 for n in bound.shape)
     if not shapes_agree(shape, bound.shape):

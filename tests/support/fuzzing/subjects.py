@@ -17,7 +17,7 @@ from aot.cli.values.reading import ValueReader
 from aot.ir.types import F32
 from tests.support.c_programs import write_files
 from tests.support.command import run_aot
-from tests.support.fuzzing import text, tflite
+from tests.support.fuzzing import onnx_models, text, tflite
 from tests.support.released import released_files
 
 _CPU_SECONDS = 10
@@ -88,6 +88,15 @@ def _tflite(rng, folder):
     return _compile(change(tflite.any_model(rng), rng), rng, folder)
 
 
+def _onnx(rng, folder):
+    model = onnx_models.mutated(onnx_models.own_network(rng), rng)
+    return _compile(damaged(model, rng) if rng.random() < 0.3 else model, rng, folder)
+
+
+def _onnx_node(rng, folder):
+    return _compile(onnx_models.mutated(onnx_models.node_test(rng), rng), rng, folder)
+
+
 def _instruments(rng, folder):
     data = released_files("instruments")["history.bin"]
     # Most of a ring is empty, so damage goes to one of the stretches that are not.
@@ -151,6 +160,8 @@ SUBJECTS = {
     "mlir": _mlir,
     "printed-ir": _printed_ir,
     "tflite": _tflite,
+    "onnx": _onnx,
+    "onnx-nodes": _onnx_node,
     "instruments": _instruments,
     "values": _value,
     "manifest": _manifest,
@@ -162,6 +173,8 @@ def attempt(subject, seed, folder):
 
     The input is left in `folder`. Anything that this raises is a fault in aot.
     """
+    if subject == "onnx-nodes":
+        onnx_models.node_tests()  # collecting them is not the input's time
     with capped():
         try:
             return SUBJECTS[subject](random.Random(seed), folder)
