@@ -14,6 +14,7 @@ from aot.errors import NOWHERE, Location, ModelError
 MAX_FILE_BYTES = 4 << 30
 MAX_RANK = 32
 MAX_ELEMENTS = (1 << 31) - 1  # so that a position in a tensor fits any target's index
+MAX_TABLE_ELEMENTS = 1 << 24  # of positions or counts that an importer works out from a shape
 MAX_NESTING = 64  # of regions, brackets and attributes in IR
 MAX_BLOCKS = 2000  # in one region
 MAX_AFFINE_TERMS = 256
@@ -38,6 +39,10 @@ def shape_problem(shape: Sequence[int | None]) -> str | None:
 def check_shape(shape: Sequence[int | None], subject: str, location: Location = NOWHERE) -> None:
     if problem := shape_problem(shape):
         raise ModelError(f"{subject} {problem}", location)
+
+
+def check_table(shape: Sequence[int]) -> None:
+    check_count(math.prod(shape), MAX_TABLE_ELEMENTS, "entries in a table that an operator needs")
 
 
 def check_count(count: int, limit: int, things: str, location: Location = NOWHERE) -> None:

@@ -109,6 +109,29 @@ def _tiling():
     return graph.build(graph.operator("TILE", inputs, graph.tensor([], "float32")))
 
 
+def _mirroring():
+    graph = Graph()
+    inputs = [graph.input([2 * 10**9]), graph.constant([[1, 1]])]
+    result = graph.tensor([], "float32")
+    return graph.build(graph.operator("MIRROR_PAD", inputs, result, "MirrorPad", mode="REFLECT"))
+
+
+def _pooling():
+    graph = Graph()
+    x = graph.input([1, 30000, 30000, 1])
+    return graph.build(graph.pool(x, "AVERAGE", (3, 3), (1, 1), "SAME"))
+
+
+def _computing_a_shape():
+    graph = Graph()
+    inputs = [graph.constant([2 * 10**9]), graph.constant(1, "int8")]
+    ones = graph.operator("FILL", inputs, graph.tensor([], "int8"))
+    counts = graph.operator("CAST", [ones], graph.tensor([], "int32"))
+    return graph.build(
+        graph.operator("TILE", [graph.input([2]), counts], graph.tensor([], "float32"))
+    )
+
+
 def _branching(depth, branches):
     """Each subgraph has `branches` IFs, which run the next subgraph either way."""
     graphs = [Graph()]
@@ -138,6 +161,9 @@ _TFLITE = {
     "33 dimensions": lambda: _negation([1] * 33),
     "4,294,967,296 elements": lambda: _negation([65536, 65536]),
     "6,400,000,000 elements": _tiling,
+    "16,777,216 entries": _mirroring,
+    "entries in a table": _pooling,
+    "must be a constant": _computing_a_shape,
     "nested more than 16 levels": lambda: _branching(17, 1),
     "more than 100,000 operators": lambda: _branching(12, 4),
     "100,000 operators": lambda: _repeating("operators", limits.MAX_NODES + 1),

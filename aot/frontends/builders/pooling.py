@@ -17,6 +17,7 @@ from aot.frontends.builders.window import AnyWindow, Window, padded, positions
 from aot.ir.affine import AffineMap, dims
 from aot.ir.core import Value
 from aot.ir.types import I32, ScalarType, numpy_dtype
+from aot.limits import check_table
 
 
 def pool(
@@ -48,9 +49,13 @@ def _with_counts(
     builder: Builder, sums: Value, window: Window, element: ScalarType, finish: Formula
 ) -> Value:
     """`finish(sum, count)`, where `count` is how many elements the window covered."""
-    counts = functools.reduce(np.multiply.outer, (slide.taps_inside() for slide in window))
-    if counts.min() == counts.max():
-        return elementwise(builder, element, [sums], lambda total: finish(total, int(counts.max())))
+    check_table([max(slide.steps for slide in window)])
+    along = [slide.taps_inside() for slide in window]
+    if all(each.min() == each.max() for each in along):
+        count = math.prod(int(each[0]) for each in along)
+        return elementwise(builder, element, [sums], lambda total: finish(total, count))
+    check_table([slide.steps for slide in window])
+    counts = functools.reduce(np.multiply.outer, along)
     table = builder.tensor(counts[..., np.newaxis].astype(numpy_dtype(element_of(sums))))
     return elementwise(builder, element, [sums, table], finish)
 

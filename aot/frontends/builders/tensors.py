@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from aot.dialects import arith, scf
+from aot.dialects import arith, linalg, scf
 from aot.dialects.builder import Builder, tensor_type_of
 from aot.errors import ModelError
 from aot.ir.attributes import Array
@@ -15,6 +16,7 @@ from aot.reference.interpreter import evaluate_op
 
 Shape = tuple[int, ...]
 Sizes = Sequence[Size]  # a shape that may be dynamic
+_MOST_FOLDED_STEPS = 1 << 26  # a few bytes of a model can ask for gigabytes
 
 
 def shape_of(value: Value) -> Shape:
@@ -79,10 +81,18 @@ def known_array(value: Value) -> Array | None:
         if missing := [each for each in needed if each not in arrays]:
             pending.append(missing[0])
             continue
+        if not isinstance(producer, arith.Constant) and _work(producer) > _MOST_FOLDED_STEPS:
+            return None
         results = evaluate_op(producer, [arrays[each] for each in needed])
         arrays.update(zip(producer.results, results, strict=True))
         pending.pop()
     return arrays[value]
+
+
+def _work(op: Op) -> int:
+    shapes = [result.tensor_type.shape for result in op.results if result.is_tensor]
+    shapes += [tuple(op.static_extents())] if isinstance(op, linalg.Generic) else []
+    return max((math.prod(filter(None, shape)) for shape in shapes), default=1)
 
 
 def folded(builder: Builder, value: Value) -> Value:

@@ -94,11 +94,11 @@ def _constant(model, graph, rng):
 
 def _attribute(model, graph, rng):
     node = rng.choice(graph.node)
-    if not onnx.defs.has(node.op_type):
-        return
-    known = sorted(onnx.defs.get_schema(node.op_type).attributes.items())
+    is_standard = onnx.defs.has(node.op_type)
+    known = sorted(onnx.defs.get_schema(node.op_type).attributes.items()) if is_standard else []
     if not known:
-        return _wiring(model, graph, rng)
+        _wiring(model, graph, rng)
+        return
     name, wanted = rng.choice(known)
     stated = {each.name: each for each in node.attribute}
     attribute = stated.get(name) or node.attribute.add(name=name, type=int(wanted.type))

@@ -13,6 +13,7 @@ from aot.frontends.tflite import storage
 from aot.frontends.tflite.node import Node
 from aot.ir.affine import dims
 from aot.ir.core import Value
+from aot.limits import check_table
 
 
 def _axes(node: Node) -> list[int]:
@@ -66,6 +67,7 @@ def mirror_pad(node: Node) -> Value:
             node.require(
                 fits, f"a border of {max(border)} is too wide for an axis of {shape[axis]}"
             )
+            check_table([shape[axis]])
             whole = np.arange(shape[axis])
             positions[axis] = np.pad(whole, border, "symmetric" if repeats_edge else "reflect")
     return movement.pick(node.builder, node.value(0), positions)
