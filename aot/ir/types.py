@@ -112,7 +112,8 @@ def _float_dtype(element: FloatType) -> np.dtype[Any]:
         return np.dtype(f"float{element.bits}")
     import ml_dtypes  # takes over a second, which few models need to spend
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_integer(type_: object) -> bool:

@@ -65,6 +65,10 @@ def _collect(traces: list[Trace], _: Any, key: Any, tensors: Any, count: int) ->
     traces.append((ffi.string(key).decode(errors="replace"), arrays))
 
 
+def _keep_error(errors: list[BaseException], _: object, error: BaseException, __: object) -> None:
+    errors.append(error)
+
+
 def _unload(library: Any, runner: Any) -> None:
     library.aot_runner_close(runner)
     _ffi().dlclose(library)
@@ -86,7 +90,8 @@ class NativeInstance:
         self._finalizer.atexit = False  # a daemon thread may still be inside a call
         self._call = self._library.aot_runner_call
         self._pointer_to = functools.partial(ffi.from_buffer, ffi.typeof("char[]"))
-        self._on_trace = ffi.callback("aot_trace_fn", functools.partial(_collect, self.traces))
+        self._errors: list[BaseException] = []
+        self._on_trace = self._callback("aot_trace_fn", functools.partial(_collect, self.traces))
         self._referred_to: list[object] = []  # by the C structures of array calls
         if status := self._library.aot_runner_init(self._runner, threads, self._on_trace, ffi.NULL):
             failure = self.explain(status)
@@ -104,8 +109,7 @@ class NativeInstance:
         self, function: Signature, inputs: list[Array], dims: list[int], outputs: list[Array]
     ) -> None:
         pointers = list(map(self._pointer_to, inputs + outputs))
-        if status := self._call(self._runner, function.index, pointers, dims):
-            self._check(status)
+        self._check(self._call(self._runner, function.index, pointers, dims))
 
     def array_call(
         self, function: Signature, examples: Sequence[Array], type_offset: int
@@ -125,7 +129,7 @@ class NativeInstance:
             buffers.append(ffi.buffer(data, size))
             return 0
 
-        write = ffi.callback("aot_write_fn", keep)
+        write = self._callback("aot_write_fn", keep)
         self._check(self._library.aot_runner_instruments(self._runner, write, ffi.NULL))
         return b"".join(buffers)
 
@@ -139,6 +143,15 @@ class NativeInstance:
         text: bytes = _ffi().string(self._library.aot_runner_explain(self._runner, status))
         return text.decode(errors="replace")
 
+    def _callback(self, c_type: str, function: Callable[..., object]) -> object:
+        """An exception cannot pass through C, so `_check` raises it once C has returned."""
+        keep = functools.partial(_keep_error, self._errors)
+        return _ffi().callback(c_type, function, onerror=keep)
+
     def _check(self, status: int) -> None:
+        if self._errors:
+            first = self._errors[0]
+            self._errors.clear()
+            raise first
         if status:
             raise FailureError(self.explain(status))

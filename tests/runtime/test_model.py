@@ -90,6 +90,17 @@ def test_a_trace_callback_may_use_the_model_and_raise(model):
     assert seen == [("total", [1, 2, 3, 4])] * 2
 
 
+def test_an_interrupt_while_a_trace_is_collected_is_not_lost(model, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("aot.runtime.native.empty_memory", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            model(ONES)
+    assert model(ONES).tolist() == [2, 3, 4, 5]
+
+
 def test_threads_take_turns():
     count, ones, firsts = 20000, np.ones(20000, np.int32), []
     model = accumulator(count=count).load()
