@@ -67,18 +67,31 @@ def iree_contender(model, arrays, flags, driver):
         return results
 
     view = call().get_as_object(0, iree.HalBufferView)
-    return Contender(call, np.array(iree.DeviceArray(config.device, view).to_host()), seconds)
+    return Contender(call, _on_host(config.device, view), seconds)
+
+
+def _mapped_buffer(device, like):
+    """IREE's own transfers fail on Vulkan unless the array is whole, aligned pages."""
+    memory = iree.MemoryType.DEVICE_LOCAL | iree.MemoryType.HOST_VISIBLE
+    usage = iree.BufferUsage.DEFAULT | iree.BufferUsage.MAPPING
+    buffer = device.allocator.allocate_buffer(memory, usage, like.nbytes)
+    return buffer, buffer.map().asarray(like.shape, like.dtype)
 
 
 def _on_device(device, array):
-    """IREE's own `asdevicearray` fails on Vulkan unless the array is whole, aligned pages."""
-    memory = iree.MemoryType.DEVICE_LOCAL | iree.MemoryType.HOST_VISIBLE
-    usage = iree.BufferUsage.DEFAULT | iree.BufferUsage.MAPPING
-    buffer = device.allocator.allocate_buffer(memory, usage, array.nbytes)
-    buffer.map().asarray(array.shape, array.dtype)[...] = array
-    return iree.HalBufferView(
-        buffer, array.shape, iree.dtypes.map_dtype_to_hal_element_type(array.dtype)
-    )
+    buffer, mapped = _mapped_buffer(device, array)
+    mapped[...] = array
+    element = iree.dtypes.map_dtype_to_hal_element_type(array.dtype)
+    return iree.HalBufferView(buffer, array.shape, element)
+
+
+def _on_host(device, view):
+    result = np.empty(view.shape, iree.HalElementType.map_to_dtype(view.element_type))
+    (buffer, mapped), done = _mapped_buffer(device, result), device.create_semaphore(0)
+    before, after = (iree.HalFence.create_at(done, value) for value in (0, 1))
+    device.queue_copy(view.get_buffer(), buffer, wait_semaphores=before, signal_semaphores=after)
+    after.wait()
+    return mapped.copy()
 
 
 def _compile_with_iree(model, flags):

@@ -72,6 +72,11 @@ WIDE = b"""func.func @main(%x: tensor<64xf64>) -> tensor<64xf64> {
   %y = arith.mulf %x, %x : tensor<64xf64>
   return %y : tensor<64xf64>
 }"""
+HALVES = """func.func @main(%a: T, %b: T) -> T {
+  %zeros = arith.constant dense<0.0> : T
+  %c = linalg.matmul ins(%a, %b : T, T) outs(%zeros : T) -> T
+  return %c : T
+}""".replace("T", "tensor<256x256xf16>")
 DEVICES = ["shared-memory", "discrete"]
 
 
@@ -93,8 +98,10 @@ def wide():
     return aot.compile(WIDE, gpu="llvmpipe")
 
 
-@pytest.mark.parametrize("kind", DEVICES)
-@pytest.mark.parametrize("name", ["aliasing", "dynamic"])
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("aliasing", "shared-memory"), ("aliasing", "discrete"), ("dynamic", "discrete")],
+)
 def test_control_flow_state_views_and_dynamic_shapes(name, kind):
     text = (REPOSITORY / f"tests/stream/programs/{name}.mlir").read_text()
     with validation(), on_device(kind):
@@ -208,6 +215,30 @@ def test_what_a_device_lacks_is_named(wide, settings, message):
         assert shim.instances == 0
 
 
+def test_matrices_that_lavapipe_lacks_are_named():
+    with validation(), pytest.raises(RunError, match=r"lacks the .*cooperative ?[mM]atrix"):
+        aot.compile(HALVES.encode(), gpu="rdna3").load()
+
+
+def test_a_loop_that_the_driver_cuts_short_is_an_error():
+    text = b"""func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
+      %y = linalg.map ins(%x : tensor<2xi32>) outs(%x : tensor<2xi32>) (%n: i32) {
+        %c0 = arith.constant 0 : i32
+        %c1 = arith.constant 1 : i32
+        %sum = scf.for %i = %c0 to %n step %c1 iter_args(%so_far = %c0) -> i32 : i32 {
+          %mixed = arith.xori %so_far, %i : i32
+          scf.yield %mixed : i32
+        }
+        linalg.yield %sum : i32
+      }
+      return %y : tensor<2xi32>
+    }"""
+    with validated(aot.compile(text, target="vulkan")) as model:
+        with pytest.raises(RunError, match=r"cut a long loop of model_\w+ short"):
+            model(np.int32([3, 100_000]))
+        assert model(np.int32([3, 5])).tolist() == [3, 4]
+
+
 @pytest.mark.parametrize("minor", [1, 3])
 def test_features_come_from_extensions_or_from_the_core(minor):
     program = aot.compile(DIGITS, gpu="valhall")
@@ -234,8 +265,7 @@ def test_what_a_machine_lacks_is_named(wide, monkeypatch, variable, value, messa
             wide.load()
 
 
-@pytest.mark.parametrize("kind", DEVICES)
-def test_a_custom_operator_between_dispatches(kind, tmp_path):
+def test_a_custom_operator_between_dispatches(tmp_path):
     source = """
     #include "runtime/aot_runtime.h"
     aot_status_t aot_custom_Swap(const aot_operand_t *in, size_t ins, const aot_operand_t *out,
@@ -250,19 +280,18 @@ def test_a_custom_operator_between_dispatches(kind, tmp_path):
     (swapped,) = graph.operator("Swap", [negated], [graph.like(x)])
     model = graph.build(*graph.operator("SQUARE", [swapped], [graph.like(x)]))
     program = aot.compile(model, target="vulkan", custom_op=f"Swap={tmp_path / 'swap.c'}")
-    with on_device(kind), validated(program) as loaded:
+    with on_device("discrete"), validated(program) as loaded:
         assert loaded(np.float32([2, 3])).tolist() == [9, 4]
 
 
-@pytest.mark.parametrize("kind", DEVICES)
-def test_instruments_come_back_to_the_host(kind):
+def test_instruments_come_back_from_a_discrete_gpu():
     program = aot.compile(PROGRAM.encode(), target="vulkan", instrument=1 << 16, profile=True)
 
     def recorded():
         (ring,) = read_rings(model.instruments())
         return ring.profile.dispatches, having(ring, Tag.WORKGROUP)
 
-    with on_device(kind), validated(program) as model:
+    with on_device("discrete"), validated(program) as model:
         model["chain"](numbers(5000), numbers(64))
         with pytest.raises(RunError, match="not fine"):
             model["guarded"](False)

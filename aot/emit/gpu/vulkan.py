@@ -30,6 +30,7 @@ _HEADERS = ("aot_vulkan.h", "aot_vulkan_api.h", "aot_vulkan_private.h")
 _PARTS = ("", "_commands", "_device", "_memory", "_pipelines", "_recording")
 SOURCES = [f"runtime/vulkan/aot_vulkan{part}.c" for part in _PARTS]
 
+_STRING_BYTES, _LINE_BYTES = 2048, 32  # C99 promises strings of 4095
 _DRIVER_STACK_BYTES = 128 << 10  # an allowance: no driver states its need
 # A command buffer is kept for each command, which is the most that a call without loops takes.
 _SPARE_RECORDINGS, _MOST_RECORDINGS = 16, 1024
@@ -100,6 +101,8 @@ class VulkanProgram:
             section=options.constant_section,
             component_types=vulkan.COMPONENT_TYPES,
             words=_hexadecimal,
+            strings=_strings,
+            string_bytes=_STRING_BYTES,
         )
         kernels = [Prototype(symbol, []) for symbol in self.shaders]
         return KernelCode(f"{name}_kernels.c", source, kernels, data, _DRIVER_STACK_BYTES, None)
@@ -141,8 +144,19 @@ def _shader_file(symbol: str) -> str:
 
 
 def _hexadecimal(data: bytes, word_bytes: int) -> str:
-    """The lines of an array of little-endian words. Wide words make a C compiler's work shorter."""
+    """The lines of an array of little-endian words."""
     words = np.frombuffer(data or bytes(word_bytes), f"<u{word_bytes}").byteswap().tobytes()
     row_bytes = 32 if word_bytes > 1 else 16
     rows = (words[at : at + row_bytes] for at in range(0, len(words), row_bytes))
     return "\n".join(f"    0x{row.hex(',', -word_bytes).replace(',', ',0x')}," for row in rows)
+
+
+def _strings(data: bytes) -> str:
+    """The rows of an array of bytes. GCC reads strings several times as fast as numbers."""
+
+    def row(start: int) -> str:
+        starts = range(start, min(start + _STRING_BYTES, len(data)), _LINE_BYTES)
+        lines = (data[at : at + _LINE_BYTES].hex(",").replace(",", "\\x") for at in starts)
+        return "\n".join(f'    "\\x{line}"' for line in lines)
+
+    return ",\n".join(map(row, range(0, len(data), _STRING_BYTES))) or '    ""'
