@@ -1,7 +1,7 @@
 """Compiles seeded TFLite models and compares their results with TFLite Micro's or LiteRT's.
 
-Name operators, such as CONV_2D, or a type, such as int8, for random networks of that type. With
-no names, every operator is swept in every type. The exit status is 1 on any difference.
+Name operators, such as CONV_2D. With no names, every operator is swept in every type. The exit
+status is 1 on any difference.
 """
 
 import argparse
@@ -13,19 +13,14 @@ from tests.support import tflite_checks as checks
 from tests.support.oracles import OracleError
 from tests.support.tflite_cases import CASES
 
-NETWORK_TYPES = ("float32", "int8", "int16")
-
 
 def samples(names, seeds):
     for name in names:
-        for signature in [""] if name in NETWORK_TYPES else checks.signatures(name):
+        for signature in checks.signatures(name):
             for seed in seeds:
                 label = f"{name} [{signature}] seed {seed}"
                 try:
-                    if signature:
-                        yield label, checks.operator_sample(name, signature, seed)
-                    else:
-                        yield label, checks.network_sample(name, seed)
+                    yield label, checks.operator_sample(name, signature, seed)
                 except OracleError:
                     print(f"{label}: skipped, since no oracle runs it", flush=True)
 

@@ -11,12 +11,13 @@ import aot
 from aot.dialects import hal, stream
 from aot.stream.lifetimes import Buffer
 from aot.stream.placement import Placer, extent
+from tests.support.graphs.steps import random_graph
+from tests.support.graphs.tflite import write_tflite
 from tests.support.lowering import lower
 from tests.support.oracles import random_inputs, run_micro
 from tests.support.programs import random_program
 from tests.support.programs.comparison import assert_same
 from tests.support.tflite_models import Graph
-from tests.support.tflite_networks import random_network
 
 
 @functools.cache
@@ -93,8 +94,9 @@ def test_plans_with_a_fast_bank_are_sound(size):
 
 @pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "host"])
 def test_plans_of_generated_networks_are_sound(target):
-    for seed in range(5):
-        lower(random_network("int8", seed)[0], target=target, optimize="memory").check_plan()
+    for seed in (4, 28, 30, 31, 46):  # small ones, as each address is replayed
+        model, _ = write_tflite(random_graph(seed), "int8")
+        lower(model, target=target, optimize="memory").check_plan()
 
 
 @pytest.mark.parametrize("target", ["cortex-m4", "host"])

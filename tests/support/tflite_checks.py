@@ -12,7 +12,6 @@ from aot.options import Options
 from aot.reference.interpreter import Interpreter
 from tests.support import oracles, tflite_movement_cases  # noqa: F401  (it adds to CASES)
 from tests.support.tflite_cases import CASES, Types, build_case
-from tests.support.tflite_networks import random_network
 
 _FLOAT_TOLERANCE = 1e-5  # relative to the largest result
 _CAST_TYPES = ("float32", "int8", "uint8", "int16", "int32", "uint32", "int64", "bool")
@@ -122,8 +121,3 @@ def assert_compiled_match(samples, **options):
 def operator_sample(name, signature, seed):
     model, calls = build_case(name, signature, seed)
     return model, calls, expected_results(name, signature, model, calls)
-
-
-def network_sample(type_, seed):
-    model, calls = random_network(type_, seed)
-    return model, calls, oracles.run_micro_calls(model, calls)

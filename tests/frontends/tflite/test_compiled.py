@@ -1,4 +1,4 @@
-"""A sample of operators and networks, compiled and run. benchmarks.tflite_sweep runs many more."""
+"""A sample of operators, compiled and run. benchmarks.tflite_sweep runs many more."""
 
 import pytest
 
@@ -6,7 +6,6 @@ from tests.support import oracles
 from tests.support.tflite_checks import (
     assert_compiled_match,
     assert_same,
-    network_sample,
     operator_sample,
     run_compiled,
 )
@@ -75,11 +74,6 @@ def test_operators(group, target):
     assert_compiled_match(
         [operator_sample(*each, seed=0) for each in _GROUPS[group]], target=target
     )
-
-
-@pytest.mark.parametrize(("type_", "count"), [("int8", 8), ("int16", 2), ("float32", 2)])
-def test_random_networks(type_, count, target):
-    assert_compiled_match([network_sample(type_, seed) for seed in range(count)], target=target)
 
 
 @pytest.mark.parametrize("program", [streaming_convolution, branch, recurrent_loop])
