@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from aot.dialects import cf
 from aot.dialects.builtin import Module
 from aot.flow.fold_extracts import EXTRACT_PATTERNS
 from aot.flow.fold_scalars import SCALAR_PATTERNS
@@ -28,10 +29,17 @@ _PATTERNS = [
 
 def canonicalize_with(module: Module, patterns: Sequence[Pattern]) -> None:
     # Merging makes equal dimensions one value, which lets the second round fold more.
-    for _ in range(2):
-        apply_patterns(module, [*_PATTERNS, *patterns])
+    patterns = [*_PATTERNS, *patterns]
+    has_changed = apply_patterns(module, patterns)
+    has_changed |= merge_common_subexpressions(module)
+    if has_changed and apply_patterns(module, patterns):
         merge_common_subexpressions(module)
 
 
 def canonicalize(module: Module, options: Options) -> None:
     canonicalize_with(module, ())
+    checked = set()
+    for assertion in module.find(cf.Assert):
+        if (key := (assertion.block, assertion.condition)) in checked:
+            assertion.erase()
+        checked.add(key)

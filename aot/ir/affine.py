@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 
@@ -45,7 +46,7 @@ def _term_order(term: Term) -> tuple[int, int, str]:
     return (atom.is_symbol, atom.position, "") if isinstance(atom, Variable) else (2, 0, str(atom))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Affine:
     """The sum of `offset` and each term's atom times its coefficient."""
 
@@ -56,7 +57,7 @@ class Affine:
     def of(value: Affine | int) -> Affine:
         return value if isinstance(value, Affine) else Affine((), int(value))
 
-    @property
+    @cached_property
     def as_dim(self) -> int | None:
         """N if this is exactly `dN`."""
         match self.terms, self.offset:
@@ -68,7 +69,7 @@ class Affine:
     def is_linear(self) -> bool:
         return all(isinstance(atom, Variable) for atom, _ in self.terms)
 
-    @property
+    @cached_property
     def dims(self) -> frozenset[int]:
         found: set[int] = set()
         for atom, _ in self.terms:
@@ -201,6 +202,7 @@ def _atom_bounds(
     return None if left is None else (divide(left[0], divisor), divide(left[1], divisor))
 
 
+@cache
 def dim(position: int) -> Affine:
     return Affine(((Variable(position), 1),))
 
@@ -213,7 +215,7 @@ def dims(count: int) -> tuple[Affine, ...]:
     return tuple(dim(position) for position in range(count))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class AffineMap:
     dim_count: int
     results: tuple[Affine, ...]
@@ -227,11 +229,11 @@ class AffineMap:
     def identity(rank: int) -> AffineMap:
         return AffineMap(rank, dims(rank))
 
-    @property
+    @cached_property
     def dims(self) -> frozenset[int]:
         return frozenset().union(*(result.dims for result in self.results))
 
-    @property
+    @cached_property
     def is_projection(self) -> bool:
         """Whether each result is a dimension of its own."""
         positions = [result.as_dim for result in self.results]

@@ -61,7 +61,10 @@ class Dense:
         if array.size > 1 and not any(array.strides):
             array = np.asarray(array.flat[0])
         array = array.astype(numpy_dtype(element_type(type_)), copy=False)
-        self.array: Array = np.broadcast_to(array.reshape(() if array.size == 1 else shape), shape)
+        self.array: Array = array.reshape(() if array.size == 1 else shape)
+        if self.array.shape != shape:
+            self.array = np.broadcast_to(self.array, shape)
+        self.array.flags.writeable = False
 
     @staticmethod
     def of(array: Array) -> Dense:
@@ -96,7 +99,7 @@ class Dense:
 
     @cached_property
     def _digest(self) -> bytes:
-        held = self.first.array if self.is_splat else self.array
+        held = self.first.array if self.array.ndim and self.is_splat else self.array
         return hashlib.sha256(held.tobytes()).digest()
 
     def __eq__(self, other: object) -> bool:

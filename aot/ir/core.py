@@ -133,7 +133,10 @@ class Op:
 
     @property
     def operands(self) -> list[Value]:
-        return [value for name in self.operand_fields for value in _values_in(self.__dict__[name])]
+        found: list[Value] = []
+        for name in self.operand_fields:
+            found += _values_in(self.__dict__[name])
+        return found
 
     @property
     def regions(self) -> list[Region]:
@@ -162,8 +165,8 @@ class Op:
     def walk(self) -> Iterator[Op]:
         """This op, then those inside it in order. The op just yielded may be erased."""
         yield self
-        for region in self.regions:
-            for block in region.blocks:
+        for name in self.region_fields:
+            for block in getattr(self, name).blocks:
                 for inner in block:
                     if inner.region_fields:
                         yield from inner.walk()

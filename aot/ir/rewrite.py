@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import Any
 
 from aot.ir.core import Block, Op, Value
 
 # A pattern gets an op of its class. It returns None to decline, or the values that replace the
 # op's results after inserting new ops before it. The op's own results mean "changed in place".
-Pattern = tuple[type[Op], Callable[[Any], Sequence[Value] | None]]
+_Rewrite = Callable[[Any], Sequence[Value] | None]
+Pattern = tuple[type[Op], _Rewrite]
 
 
 def is_removable(op: Op) -> bool:
     """Whether running `op` has no effect other than its results."""
-    return op.is_pure and all(inner.is_pure or inner.is_terminator for inner in op.walk())
+    if not op.is_pure or not op.region_fields:
+        return op.is_pure
+    return all(inner.is_pure or inner.is_terminator for inner in op.walk())
 
 
 def _is_dead(op: Op) -> bool:
-    return not any(result.users for result in op.results) and is_removable(op)
+    return op.is_pure and not any(result.users for result in op.results) and is_removable(op)
 
 
 def _producers(op: Op) -> list[Op]:
@@ -27,8 +30,17 @@ def _producers(op: Op) -> list[Op]:
     return [value.owner for value in used if isinstance(value.owner, Op)]
 
 
-def apply_patterns(root: Op, patterns: Sequence[Pattern]) -> None:
-    """Rewrite the ops inside `root`, first to last, until nothing changes. Dead ops go too."""
+def apply_patterns(root: Op, patterns: Sequence[Pattern]) -> bool:
+    """Rewrite the ops inside `root`, first to last, until nothing changes. Dead ops go too.
+
+    Returns whether any pattern fired.
+    """
+
+    @cache
+    def rewrites_for(class_: type[Op]) -> list[_Rewrite]:
+        return [rewrite for kind, rewrite in patterns if issubclass(class_, kind)]
+
+    has_fired = False
     pending = dict.fromkeys(reversed(list(root.walk())[1:]))
     while pending:
         op, _ = pending.popitem()
@@ -39,17 +51,20 @@ def apply_patterns(root: Op, patterns: Sequence[Pattern]) -> None:
             pending.update(dict.fromkeys([outer, *_producers(op)]))
             op.erase()
             continue
-        for kind, rewrite in patterns:
-            if isinstance(op, kind) and (touched := _try_pattern(op, rewrite)) is not None:
-                pending.update(dict.fromkeys([outer, *reversed(touched)]))
-                break
+        rewrites = rewrites_for(type(op))
+        if rewrites and (touched := _try_patterns(op, rewrites)) is not None:
+            pending.update(dict.fromkeys([outer, *reversed(touched)]))
+            has_fired = True
+    return has_fired
 
 
-def _try_pattern(op: Op, rewrite: Callable[[Op], Sequence[Value] | None]) -> list[Op] | None:
-    """Apply one pattern; the ops worth another look if it fired."""
+def _try_patterns(op: Op, rewrites: Sequence[_Rewrite]) -> list[Op] | None:
+    """Apply the first that fires; the ops worth another look if one did."""
     before, operands = op.previous, op.operands
-    replacements = rewrite(op)
-    if replacements is None:
+    for rewrite in rewrites:
+        if (replacements := rewrite(op)) is not None:
+            break
+    else:
         return None
     touched = [value.owner for value in operands if isinstance(value.owner, Op)]
     created = []
@@ -97,18 +112,27 @@ def structure(op: Op, ignoring: Sequence[str] = ()) -> Hashable:
     return tuple(parts)
 
 
-def merge_common_subexpressions(root: Op) -> None:
-    """Replace each removable op by an equal one that is sure to have run before it."""
+def merge_common_subexpressions(root: Op) -> bool:
+    """Replace each removable op by an equal one that is sure to have run before it.
 
-    def visit(outer: Op, known: ChainMap[Hashable, Op]) -> None:
-        for region in outer.regions:
-            for block in region.blocks:
-                seen = ChainMap[Hashable, Op]() if outer.is_isolated else known.new_child()
-                for op in block:
-                    visit(op, seen)
-                    if op.results and is_removable(op):
-                        first = seen.setdefault(structure(op), op)
-                        if first is not op:
-                            op.replace_with(first.results)
+    Returns whether any was replaced.
+    """
 
-    visit(root, ChainMap())
+    def visit(outer: Op, known: dict[Hashable, Op]) -> bool:
+        has_merged = False
+        for block in (block for region in outer.regions for block in region.blocks):
+            seen = {} if outer.is_isolated else known
+            count = len(seen)
+            for op in block:
+                if op.region_fields:
+                    has_merged |= visit(op, seen)
+                if op.results and is_removable(op):
+                    first = seen.setdefault(structure(op), op)
+                    if first is not op:
+                        op.replace_with(first.results)
+                        has_merged = True
+            while len(seen) > count:  # What the block defined is not visible after it.
+                seen.popitem()
+        return has_merged
+
+    return visit(root, {})
