@@ -153,7 +153,7 @@ def _memories(multiplier: _Multiplier, product: MatrixProduct) -> list[gpu.Workg
 def _ways(device: Gpu, product: MatrixProduct) -> Iterator[int]:
     rows, columns, depth = product.shape
     types = str(product.left.element), str(product.total)
-    for mma in spirv_environment(device).cooperative_matrices:
+    for mma in sorted(spirv_environment(device).cooperative_matrices, key=lambda m: -m.m * m.n):
         is_filled = rows >= mma.m and columns >= mma.n and depth >= mma.k
         is_usable = mma.input == "f16" and mma.n % 8 == mma.k % 8 == 0  # Rows start on 16 bytes.
         if is_usable and is_filled and (mma.input, mma.accumulator) == types:

@@ -35,7 +35,8 @@ def offer(job: Job) -> Iterator[Schedule]:
     if steps < _FEWEST_STEPS:
         return
     wanted = max(steps // _STEPS_PER_INVOCATION, *device.subgroup_size_choices)
-    invocations = min(grid.power_of_two_above(wanted), grid.most_invocations(device))
+    room = grid.power_of_two_above(device.max_workgroup_memory_bytes // 8 + 1) // 2
+    invocations = min(grid.power_of_two_above(wanted), grid.most_invocations(device), room or 1)
     total = element_type(nest.update.generic.result.type)
     uses_subgroups = (
         "arithmetic" in device.subgroup and kind in _OF_SUBGROUPS and total in (I32, F32)
@@ -79,8 +80,10 @@ class ReductionPlan:
         if self.workgroups == Affine():
             return
         point = grid.unravel(kernel, kernel.first, self.results, Point())
-        ((initial,),) = kernel.initial_totals(nest, point)
-        start = ir.Const(initial.type, NEUTRAL[self.kind]) if self.kind in NEUTRAL else initial
+        if self.kind in NEUTRAL:
+            start: ir.Expr = ir.Const(ir.ValueType(self.held), NEUTRAL[self.kind])
+        else:
+            ((start,),) = kernel.initial_totals(nest, point)
         total = builder.variable(start, "total")
         steps = grid.extents(nest, nest.reduction_loops)
         with grid.shared_steps(kernel, grid.product(steps), self.invocations) as number:
@@ -88,7 +91,7 @@ class ReductionPlan:
             builder.assign(total, kernel.stage(self.update, inner, [(total,)])[0][0])
         count = (self._by_subgroups if self.uses_subgroups else self._by_tree)(kernel, total)
         with builder.when(grid.IS_FIRST):
-            builder.assign(total, initial)
+            kernel.assign([(total,)], kernel.initial_totals(nest, point))
             with builder.loop(count) as slot:
                 self._add(kernel, total, slot)
             kernel.finish(nest, point, [(builder.let(total),)])

@@ -1,0 +1,45 @@
+"""Shaders are valid for each family of GPUs, and use what it has and nothing more."""
+
+import pytest
+
+from aot.options import Options
+from aot.targets.catalog import resolve_target
+from tests.support.gpu_programs import matmul, text_of
+from tests.support.spirv import FAMILY_GPUS, assert_valid
+
+SMALL = ["byte_product", "long_sum", "long_wide_sum", "bytes_within", "halves_within"]
+OLDEST = """#iree_gpu.target<arch = "old", features = "spirv:v1.0,cap:Shader",
+  wgp = <compute = fp32|int32, storage = b32, subgroup = none, subgroup_size_choices = [32],
+  max_workgroup_sizes = [48, 48, 48], max_thread_count_per_workgroup = 48,
+  max_workgroup_memory_bytes = 256, max_workgroup_counts = [65535, 65535, 65535]>>"""
+
+
+@pytest.mark.parametrize("gpu", [*FAMILY_GPUS, pytest.param(OLDEST, id="spirv-1.0")])
+def test_each_family_gets_valid_shaders_that_use_what_it_has(gpu):
+    device = resolve_target(Options(target="vulkan", gpu=gpu)).gpu
+    listing = "".join(assert_valid(text_of(SMALL), gpu))
+    assert ("OpSDot" in listing) == bool(device.dot)
+    assert ("OpGroupNonUniformFAdd" in listing) == ("arithmetic" in device.subgroup)
+    assert ("OpTypeInt 64" in listing) == ("int64" in device.compute)
+    assert ("OpTypeInt 8" in listing) == ("b8" in device.storage)
+    assert ("OpTypeInt 16" in listing) == ("b16" in device.storage)
+
+
+@pytest.mark.parametrize("gpu", ["rdna3", "ampere"])
+@pytest.mark.parametrize("total", ["f16", "f32"])
+def test_f16_products_use_cooperative_matrices(gpu, total):
+    (listing,) = assert_valid(f"func.func @main{matmul(40, 33, 50, 'f16', total)}", gpu)
+    element = {"f16": "half", "f32": "float"}[total]
+    assert f"OpTypeCooperativeMatrixKHR %{element} %uint_3 %uint_16 %uint_16 %uint_2" in listing
+    assert listing.count("OpCooperativeMatrixMulAddKHR") == 4
+
+
+def test_instrumented_matrices_are_valid():
+    options = {"instrument": 4096, "instrument_memory_accesses": True, "probe": ["half_product"]}
+    (listing,) = assert_valid(text_of(["half_product"]), "rdna3", **options)
+    assert "OpAtomicIAdd" in listing
+
+
+def test_aligned_tensors_move_as_vectors():
+    (listing,) = assert_valid(f"func.func @main{matmul(256, 256, 16)}", "vp_android_baseline_2022")
+    assert listing.count("OpLoad %v4uint") == 32

@@ -1,0 +1,21 @@
+"""WGSL, run through `wgpu`."""
+
+import aot
+from tests.support.gpu_kinds import cases_named, failures_of, load_as_wgsl
+from tests.support.gpu_programs import assert_computes, text_of
+from tests.support.plans import PlanRunner
+
+
+def test_scalar_ops_match_the_interpreter():
+    cases = cases_named(
+        i64="MULI DIVSI",
+        i32="CTPOP CTLZ ABSI REMSI",
+        f32="DIVF SQRT EXP POWF ROUNDEVEN MINIMUMF CMPF_UNO FPTOUI:i32 TRUNCF:f16",
+    )
+    assert failures_of(cases, load_as_wgsl) == []
+
+
+def test_schedules_compute_their_results():
+    names = ["ragged_product", "long_sum", "bytes_within", "sorted_lines"]
+    program = aot.compile(text_of(names).encode(), target="webgpu")
+    assert_computes(PlanRunner(program.files).call, names)
