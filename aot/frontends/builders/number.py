@@ -1,4 +1,7 @@
-"""Scalar arithmetic in the body of a loop nest, written with Python's operators."""
+"""Scalar arithmetic in the body of a loop nest, written with Python's operators.
+
+It builds tensor IR. `kernels.numerics.terms` is its counterpart for loop IR.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +10,10 @@ from dataclasses import dataclass
 
 from aot.dialects import linalg, tensor
 from aot.dialects.builder import Builder
+from aot.dialects.recipes import convert
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.core import Size, Value
-from aot.ir.types import I1, I64, INDEX, FloatType, ScalarType, element_type
+from aot.ir.types import I1, INDEX, FloatType, ScalarType, element_type
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,7 @@ class Number:
         """A size as a number of this one's type."""
         if isinstance(size, int):
             return self.constant(size)
-        return Number(self.builder, size).to(I64).to(self.type)
+        return Number(self.builder, size).to(self.type)
 
     def _either(self, integer: Kind, real: Kind, *others: Term) -> Number:
         return self.apply(real if self.is_float else integer, *others)
@@ -124,21 +128,8 @@ class Number:
             return self
         if target == I1:
             return self.differs(0)
-        unsigned = unsigned or self.type == I1
-        is_wider = target.bits > self.type.bits
-        if self.is_float and isinstance(target, FloatType):
-            kind = Kind.EXTF if is_wider else Kind.TRUNCF
-        elif self.is_float:
-            kind = Kind.FPTOUI if unsigned else Kind.FPTOSI
-        elif isinstance(target, FloatType):
-            kind = Kind.UITOFP if unsigned else Kind.SITOFP
-        elif INDEX in (target, self.type):
-            kind = Kind.INDEX_CAST
-        elif is_wider:
-            kind = Kind.EXTUI if unsigned else Kind.EXTSI
-        else:
-            kind = Kind.TRUNCI
-        return Number(self.builder, self.builder.cast(kind, self.value, target))
+        is_unsigned = unsigned or self.type == I1
+        return Number(self.builder, convert(self.builder, self.value, target, is_unsigned))
 
 
 Term = Number | int | float
