@@ -77,8 +77,8 @@ class LoopBuilder:
 
     def hold(self, cursors: Sequence[Cursor], totals: Sequence[Var]) -> None:
         """Keep a tile in the same registers as before, where it takes nearly all of them."""
-        has_few = self.target.is_microcontroller and self.target.integer_registers > 8
-        if has_few and all(total.type == ValueType(I32) for total in totals):
+        can_hold = self.target.is_microcontroller and not self.target.is_thumb_1
+        if can_hold and all(total.type == ValueType(I32) for total in totals):
             self.statements.append(ir.Hold((*cursors, *totals)))
 
     def free_vector_registers(self) -> None:

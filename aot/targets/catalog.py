@@ -299,6 +299,7 @@ def _describe_arm(
         has_fpu="vfp2sp" in enabled,
         has_fma="vfp4d16sp" in enabled,
         has_unaligned_access="strict-align" not in enabled,
+        is_thumb_1="thumb2" not in enabled,
         cflags=cflags,
     )
 

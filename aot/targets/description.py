@@ -40,6 +40,7 @@ class Target:
     has_fpu: bool = True
     has_fma: bool = False
     has_unaligned_access: bool = True
+    is_thumb_1: bool = False  # as on Cortex-M0: eight registers, short offsets, no long multiply
     keeps_order: bool = True  # whether the back end can keep a kernel's loads where they are
     l1_cache_bytes: int = 0
     l2_cache_bytes: int = 0

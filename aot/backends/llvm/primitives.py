@@ -66,14 +66,10 @@ def _mul_high(code: Instructions, left: Operand, right: Operand, rounded: bool) 
             low = (code.binary("ashr", code.binary("shl", pair, 32), 32) for pair in pairs)
             halves.append(code.reinterpret(product(*low), I32))
         return code.shuffle(halves, [(lane | 1) + lanes * (lane & 1) for lane in range(lanes)])
-    if _is_thumb_1(code):
+    if code.target.is_thumb_1:
         return _mul_high_by_halves(code, left, right, rounded)
     wide = product(code.resize(left, I64), code.resize(right, I64))
     return code.resize(code.binary("lshr", wide, 32), I32)
-
-
-def _is_thumb_1(code: Instructions) -> bool:
-    return code.target.architecture == "arm" and code.target.integer_registers <= 8
 
 
 def _mul_high_by_halves(
@@ -133,7 +129,7 @@ def widen_bytes(code: Instructions, word: Operand, first: int) -> Operand:
 
 def unextended(code: Instructions, loaded: Operand) -> Operand:
     """Thumb-1's signed loads take no constant offset, so load unsigned and extend afterwards."""
-    if not _is_thumb_1(code) or loaded.type not in (ValueType(I8), ValueType(I16)):
+    if not code.target.is_thumb_1 or loaded.type not in (ValueType(I8), ValueType(I16)):
         return loaded
     word = code.resize(loaded, I32, "zext")
     return code.resize(code.emit(word.type, empty_assembly("i32", word.text)), loaded.type.element)

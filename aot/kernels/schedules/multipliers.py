@@ -55,7 +55,7 @@ class Multiplier:
     @property
     def reach_bytes(self) -> int:
         """How far past a cursor one instruction can load weights from."""
-        return 32 if self.target.integer_registers <= 8 else 1 << 30
+        return 32 if self.target.is_thumb_1 else 1 << 30
 
     @property
     def host_unroll(self) -> int:
