@@ -22,7 +22,12 @@ def add_model_options(parser: argparse.ArgumentParser, takes_folder: bool = True
     if takes_folder:
         add("model", nargs="?", metavar="MODEL|DIR", help="a model, or a folder from `aot compile`")
     else:
-        add("model", nargs="?", metavar="MODEL", help="a .tflite or .mlir file, or - for stdin")
+        add(
+            "model",
+            nargs="?",
+            metavar="MODEL",
+            help="a .tflite, .onnx or .mlir file, or - for stdin",
+        )
     add("--module", help=argparse.SUPPRESS)
     add(
         "--device",

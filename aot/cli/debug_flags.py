@@ -30,7 +30,10 @@ def add_debug_options(parser: argparse.ArgumentParser, whole_pipeline: bool) -> 
 
     switch: dict[str, Any] = {"action": "store_const", "const": True}
     option(
-        "trace", "trace a .tflite's tensors by name or regex", action="append", metavar="PATTERN"
+        "trace",
+        "trace a .tflite's or .onnx's tensors by name or regex",
+        action="append",
+        metavar="PATTERN",
     )
     option("trace_dispatch", "trace @function:N, or those that a regex finds", metavar="DISPATCH")
     option("break_dispatch", "return this dispatch's results instead", metavar="DISPATCH")

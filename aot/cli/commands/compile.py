@@ -15,7 +15,7 @@ from aot.options import PHASES
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a .tflite or .mlir file, or - for stdin")
+    add("model", metavar="MODEL", help="a .tflite, .onnx or .mlir file, or - for stdin")
     add("-o", "--output", metavar="DIR", help="the folder; with --compile-to, a file")
     add("--compile-to", choices=PHASES, help="stop after this phase and print the IR")
     add_compile_options(parser)
