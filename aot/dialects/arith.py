@@ -21,9 +21,7 @@ from aot.ir.types import (
     element_type,
     is_integer,
 )
-from aot.ir.verify import (
-    require_inferred_results,
-)
+from aot.ir.verify import require_inferred_results
 
 
 @op("arith.constant", pure=True)

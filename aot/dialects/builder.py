@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 from aot.dialects import arith, flow, linalg, tensor
@@ -40,6 +40,12 @@ def tensor_type_of(shape: Sequence[Size], element: ScalarType) -> TensorType:
 
 def dynamic_sizes(shape: Sequence[Size]) -> tuple[Value, ...]:
     return tuple(size for size in shape if isinstance(size, Value))
+
+
+def shape_from(type_: TensorType, dims: Iterable[Size]) -> list[Size]:
+    """The shape of `type_`, with the first of `dims` for its dynamic dimensions."""
+    remaining = iter(dims)
+    return [next(remaining) if extent is None else extent for extent in type_.shape]
 
 
 class Builder:

@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 from aot.ir.core import Block, Op, Value, op
-from aot.ir.types import (
-    I1,
-)
-from aot.ir.verify import (
-    require_types,
-    types_of,
-)
+from aot.ir.types import I1
+from aot.ir.verify import require_types, types_of
 
 
 @op("cf.br")

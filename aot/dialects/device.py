@@ -29,7 +29,8 @@ class TargetChoice:
     float_abi: str
     is_portable: bool = False  # the kernels are printed as plain C
     gpu: Gpu | None = None
-    # IR without this has weights packed for AVX2, even on a CPU with AVX-512 or VNNI.
+    # Whether kernels use what the CPU has beyond AVX2: AVX-512 or VNNI. IR that does not say so
+    # has its weights packed for AVX2, whatever its CPU.
     passes_avx2: bool = False
 
 
@@ -57,10 +58,15 @@ def set_target(module: Module, target: Target, is_portable: bool = False) -> Non
     )
 
 
-def target_of(module: Module) -> Target:
+def _choice_of(module: Module) -> TargetChoice:
     choice = module.attributes.get(TARGET)
     if not isinstance(choice, TargetChoice):
         raise ModelError(f"the module has no {TARGET} attribute; the Stream phase sets it")
+    return choice
+
+
+def target_of(module: Module) -> Target:
+    choice = _choice_of(module)
     options = Options(choice.name, choice.cpu, choice.features, choice.triple, choice.float_abi)
     target = resolve_target(options)
     return replace(target, gpu=choice.gpu) if target.gpu and choice.gpu else target
@@ -68,10 +74,10 @@ def target_of(module: Module) -> Target:
 
 def kernel_target_of(module: Module) -> Target:
     """The machine that kernels are scheduled for. Portable C has no vectors and no dot product."""
-    target, choice = target_of(module), module.attributes[TARGET]
+    target, choice = target_of(module), _choice_of(module)
     if target.gpu and target.name == "metal":  # MSL has no packed dot product to translate one to
         return replace(target, gpu=replace(target.gpu, dot=frozenset()))
-    if isinstance(choice, TargetChoice) and choice.is_portable:
+    if choice.is_portable:
         return replace(
             target,
             vector_bytes=0,
@@ -79,6 +85,4 @@ def kernel_target_of(module: Module) -> Target:
             dot_product=DotProduct.NONE,
             keeps_order=False,
         )
-    return (
-        target if isinstance(choice, TargetChoice) and choice.passes_avx2 else _within_avx2(target)
-    )
+    return target if choice.passes_avx2 else _within_avx2(target)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aot.dialects.builtin import Definition
 from aot.ir.attributes import Symbol, record
-from aot.ir.core import Op, Region, Value, op
+from aot.ir.core import Op, Region, Size, Value, op
 from aot.ir.types import TensorType, Type
 
 
@@ -77,6 +77,12 @@ class Slice(Op):
     source: Value
     starts: tuple[Value, ...]
     lengths: tuple[Value, ...]
+
+    @property
+    def sizes(self) -> list[Size]:
+        """The result's shape: a length counts only where the type leaves the extent open."""
+        stated = zip(self.result.tensor_type.shape, self.lengths, strict=True)
+        return [length if extent is None else extent for extent, length in stated]
 
 
 @op("flow.tensor.update", pure=True)

@@ -7,21 +7,8 @@ from functools import lru_cache
 
 from aot.ir.affine import Affine, AffineMap
 from aot.ir.core import Op, Region, Value, op
-from aot.ir.types import (
-    INDEX,
-    OpaqueType,
-    ScalarType,
-    TensorType,
-    Type,
-    element_type,
-)
-from aot.ir.verify import (
-    Shape,
-    require,
-    require_inferred_results,
-    require_region,
-    require_tensor,
-)
+from aot.ir.types import INDEX, OpaqueType, ScalarType, TensorType, Type, element_type
+from aot.ir.verify import Shape, require, require_inferred_results, require_region, require_tensor
 
 PARALLEL = "parallel"
 REDUCTION = "reduction"

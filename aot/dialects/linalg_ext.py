@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aot.ir.core import Op, Region, Value, op
-from aot.ir.types import (
-    I1,
-    TensorType,
-    Type,
-    is_integer,
-)
+from aot.ir.types import I1, TensorType, Type, is_integer
 from aot.ir.verify import (
     require,
     require_agreement,

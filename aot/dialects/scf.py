@@ -5,18 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aot.ir.core import Op, Region, Value, op
-from aot.ir.types import (
-    I1,
-    Type,
-    is_integer,
-)
-from aot.ir.verify import (
-    require,
-    require_inferred_results,
-    require_region,
-    require_types,
-    types_of,
-)
+from aot.ir.types import I1, Type, is_integer
+from aot.ir.verify import require, require_inferred_results, require_region, require_types, types_of
 
 
 @op("scf.if", pure=True)

@@ -6,11 +6,7 @@ from collections.abc import Sequence
 
 from aot.dialects.arith import static_size
 from aot.ir.core import Op, Region, Size, Value, op
-from aot.ir.types import (
-    INDEX,
-    TensorType,
-    Type,
-)
+from aot.ir.types import INDEX, TensorType, Type
 from aot.ir.verify import (
     Shape,
     require,

@@ -8,15 +8,8 @@ from aot.dialects.builtin import Definition
 from aot.dialects.func import Return
 from aot.ir.attributes import Dense, Symbol
 from aot.ir.core import Op, Region, Value, op
-from aot.ir.types import (
-    OpaqueType,
-    Type,
-)
-from aot.ir.verify import (
-    require,
-    require_inferred_results,
-    require_region,
-)
+from aot.ir.types import OpaqueType, Type
+from aot.ir.verify import require, require_inferred_results, require_region
 
 
 @op("util.global")

@@ -6,25 +6,34 @@ Later passes may then take equal extents to be equal, and kernels need no bounds
 from __future__ import annotations
 
 from aot.dialects import cf, flow, linalg, linalg_ext, tensor
-from aot.dialects.builder import Builder
+from aot.dialects.builder import Builder, shape_from
 from aot.dialects.builtin import Module
+from aot.dialects.dimensions import dimension
 from aot.dialects.recipes import affine_value
 from aot.dialects.scalar_kinds import Kind
 from aot.flow import generics
-from aot.flow.fold_tensors import result_shape
 from aot.ir.affine import Affine, Variable
 from aot.ir.core import Op, Size, Value
 from aot.kernels.views import kept_axes
 from aot.options import Options
 
 
+class _SizeReader(Builder):
+    """Takes each dimension from where it is first stated, so that most checks are seen to hold."""
+
+    def dim(self, source: Value, axis: int) -> Size:
+        return dimension(self, source, axis, super().dim)
+
+
 class _Assertions:
     def __init__(self, op: Op) -> None:
-        self.builder = Builder.at(op)
+        self.builder = _SizeReader.at(op)
         place = f" at {op.location}" if str(op.location) else ""
         self.message = f"the shapes given to {op.name}{place} do not fit"
 
     def require(self, kind: Kind, left: Size, right: Size) -> None:
+        if left == right and kind is not Kind.CMPI_SLT:
+            return
         condition = self.builder.apply(kind, self.builder.index(left), self.builder.index(right))
         self.builder.add(cf.Assert(condition, self.message))
 
@@ -86,7 +95,7 @@ class _Assertions:
                 self.not_negative(sizes)
             case flow.Reshape():
                 self.not_negative(op.result_dims)
-                count = builder.product(result_shape(op.result, op.result_dims))
+                count = builder.product(shape_from(op.result.tensor_type, op.result_dims))
                 self.equal([builder.product(shape(op.source))], [count])
             case tensor.Pad():
                 self.not_negative(tuple(s for s in op.low + op.high if isinstance(s, Value)))
@@ -98,8 +107,7 @@ class _Assertions:
                 self.equal(shape(op.source), [op.sizes[axis] for axis in axes])
             case flow.Slice():
                 self.not_negative(op.lengths)
-                stated = zip(op.result.tensor_type.shape, op.lengths, strict=True)
-                self.slice_run([length if n is None else n for n, length in stated], op.source)
+                self.slice_run(op.sizes, op.source)
             case flow.Update():
                 self.slice_run(shape(op.update), op.target)
             case linalg_ext.Sort():

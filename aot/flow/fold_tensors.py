@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from aot.dialects import arith, flow, linalg, tensor
-from aot.dialects.builder import Builder, dynamic_sizes
+from aot.dialects.builder import Builder, dynamic_sizes, shape_from
 from aot.dialects.builtin import Module
 from aot.dialects.dimensions import dimension
 from aot.dialects.scalar_kinds import Kind
@@ -53,14 +53,9 @@ def _resolve_dim(op: tensor.Dim) -> Sequence[Value] | None:
     return [builder.index(dimension(builder, op.source, axis))]
 
 
-def result_shape(value: Value, dynamic_dims: Sequence[Value]) -> list[Size]:
-    remaining = iter(dynamic_dims)
-    return [next(remaining) if extent is None else extent for extent in value.tensor_type.shape]
-
-
 def _fold_reshape(op: flow.Reshape) -> Sequence[Value] | None:
     builder, source, type_ = Builder.at(op), op.source, op.result.tensor_type
-    shape = result_shape(op.result, op.result_dims)
+    shape = shape_from(op.result.tensor_type, op.result_dims)
     if source.type == type_ and len(op.result_dims) <= 1:
         return [source]
     if (constant := arith.constant_of(source)) is not None and type_.is_static:
@@ -140,7 +135,7 @@ def _known_contents(value: Value) -> Dense | None:
 
 
 def _splat_to_fill(op: flow.Splat) -> Sequence[Value]:
-    return [Builder.at(op).fill(op.value, result_shape(op.result, op.result_dims))]
+    return [Builder.at(op).fill(op.value, shape_from(op.result.tensor_type, op.result_dims))]
 
 
 def _fill_from_nothing(op: linalg.Fill) -> Sequence[Value] | None:

@@ -9,10 +9,9 @@ from collections import deque
 from collections.abc import Sequence
 
 from aot.dialects import flow, linalg, tensor
-from aot.dialects.builder import Builder, tensor_type_of
+from aot.dialects.builder import Builder, shape_from, tensor_type_of
 from aot.dialects.recipes import cast_shape, transpose
 from aot.flow import generics
-from aot.flow.fold_tensors import result_shape
 from aot.flow.reshapes import refine
 from aot.ir.affine import AffineMap
 from aot.ir.core import Size, Value
@@ -147,7 +146,7 @@ def _past_reshape(op: flow.Reshape) -> Sequence[Value] | None:
     if [piece for axis in order for piece in groups[axis]] != stored:
         return None
     builder = Builder.at(op)
-    shape = _picked(result_shape(op.result, op.result_dims), order)
+    shape = _picked(shape_from(op.result.tensor_type, op.result_dims), order)
     reshaped = builder.reshape(in_order(builder, op.source, inner), shape)
     return [transposed_back(builder, reshaped, order)]
 

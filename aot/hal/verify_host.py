@@ -15,8 +15,16 @@ from aot.ir.types import INDEX, OpaqueType, ScalarType, TensorType, Type, storag
 from aot.ir.verify import require, require_region, require_sizes, require_types, types_of
 from aot.kernels.build import bound_tensors
 
-_BUFFER_FIELDS = ("source", "target", "sources", "inputs", "outputs", "bindings")
-_BUFFER_FIELDS_OF_A_DISPATCH = ("weights", "scratch")
+_BUFFER_FIELDS = (
+    "source",
+    "target",
+    "sources",
+    "inputs",
+    "outputs",
+    "bindings",
+    "weights",
+    "scratch",
+)
 _BUFFER_MAKERS = (stream.Arena, stream.GlobalResource, stream.SubviewBase)
 
 
@@ -84,7 +92,7 @@ def _verify_types(op: Op, buffer: Type) -> None:
         held = getattr(op, name)
         sizes: Sequence[Size] = held if isinstance(held, tuple) else () if held is None else [held]
         values = [each for each in sizes if isinstance(each, Value)]
-        if name in _BUFFER_FIELDS + _BUFFER_FIELDS_OF_A_DISPATCH:
+        if name in _BUFFER_FIELDS:
             require_types(op, name, values, [buffer] * len(values))
         elif name in ("offset", "length", "index", "workgroups", "scalars", "dims"):
             require_sizes(op, name, sizes, len(sizes))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from aot.dialects import flow, linalg, tensor
+from aot.dialects.builder import shape_from
 from aot.ir.attributes import Array
 from aot.ir.core import Op, Value
 from aot.ir.types import numpy_dtype
@@ -16,8 +17,7 @@ from aot.reference.frame import Frame, Handler, failure
 
 
 def _result_shape(frame: Frame, op: Op, dynamic_dims: Sequence[Value]) -> list[int]:
-    given = iter(frame.sizes(dynamic_dims))
-    shape = [next(given) if size is None else size for size in op.result.tensor_type.shape]
+    shape = frame.sizes(shape_from(op.result.tensor_type, dynamic_dims))
     if any(size < 0 for size in shape):
         raise failure(op, f"got the negative size {min(shape)}")
     return shape
@@ -122,8 +122,7 @@ def _run(op: Op, whole: Sequence[int], starts: Sequence[int], part: Sequence[int
 
 
 def _slice(frame: Frame, op: flow.Slice) -> list[Array]:
-    source, stated = frame[op.source], zip(op.result.tensor_type.shape, op.lengths, strict=True)
-    lengths = frame.sizes(length if extent is None else extent for extent, length in stated)
+    source, lengths = frame[op.source], frame.sizes(op.sizes)
     run = _run(op, source.shape, frame.sizes(op.starts), lengths)
     return [source.reshape(-1)[run].reshape(lengths)]
 

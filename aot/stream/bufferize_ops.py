@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from aot.dialects import arith, cf, flow, scf, stream, tensor, util
-from aot.dialects.builder import dynamic_sizes
+from aot.dialects.builder import dynamic_sizes, shape_from
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.attributes import Dense
 from aot.ir.core import Block, Op, Region, Size, Value
@@ -47,12 +47,12 @@ class OpBufferizer:
     def mapped(self, values: Sequence[Value]) -> tuple[Value, ...]:
         return tuple(self.scalars[value] for value in values)
 
-    def shape(self, value: Value, dims: Iterator[Value]) -> tuple[Size, ...]:
+    def sizes(self, sizes: Sequence[Size]) -> tuple[Size, ...]:
+        return tuple(size if isinstance(size, int) else self.scalars[size] for size in sizes)
+
+    def shape(self, value: Value, dims: Iterable[Value]) -> tuple[Size, ...]:
         """The shape of a result, taking its dynamic dimensions from `dims`."""
-        sizes = (
-            self.scalars[next(dims)] if each is None else each for each in value.tensor_type.shape
-        )
-        return tuple(sizes)
+        return self.sizes(shape_from(value.tensor_type, dims))
 
     def convert(self, op: Op) -> None:
         out = self.out
@@ -74,12 +74,12 @@ class OpBufferizer:
                     out.index(self.tensors[op.source].shape[arith.static_size(op.axis) or 0])
                 ]
             case tensor.Empty(), element if element:
-                results = [Deferred(self.shape(op.result, iter(op.dynamic_dims)), element)]
+                results = [Deferred(self.shape(op.result, op.dynamic_dims), element)]
             case flow.Splat(), element if element:
-                shape = self.shape(op.result, iter(op.result_dims))
+                shape = self.shape(op.result, op.result_dims)
                 results = [Deferred(shape, element, self.scalars[op.value])]
             case flow.Reshape(), _:
-                shape = self.shape(op.result, iter(op.result_dims))
+                shape = self.shape(op.result, op.result_dims)
                 results = [replace(self.tensors[op.source], shape=shape)]
             case flow.Slice(), _:
                 results = [self._slice(op)]
@@ -146,11 +146,7 @@ class OpBufferizer:
         return self.out.part(whole, self.mapped(starts), lengths)
 
     def _slice(self, op: flow.Slice) -> Stored | Deferred:
-        source = self.tensors[op.source]
-        stated = zip(op.result.tensor_type.shape, op.lengths, strict=True)
-        shape = tuple(
-            self.scalars[length] if extent is None else extent for extent, length in stated
-        )
+        source, shape = self.tensors[op.source], self.sizes(op.sizes)
         if isinstance(source, Deferred):
             return replace(source, shape=shape)
         return Stored(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from aot.dialects import stream
 from aot.ir.core import Op, Value
 from aot.stream.lifetimes import Buffer
+from aot.stream.memory import root_of
 from aot.targets.description import round_up
 
 # The share of a dispatch's cycles that a mode gives up to shorten its code.
@@ -65,12 +66,8 @@ def make_menu(
 
 
 def _is_read_once(dispatch: stream.Dispatch, resource: Value) -> bool:
-    def is_part(other: Value) -> bool:
-        while other is not resource and isinstance(other.owner, stream.Subview):
-            other = other.owner.source
-        return other is resource
-
-    return sum(map(is_part, dispatch.args)) == 1
+    """Whether no other argument is a view of the same memory."""
+    return [root_of(each) for each in dispatch.args].count(root_of(resource)) == 1
 
 
 def _within(choices: Sequence[Choice], share: float) -> list[Choice]:

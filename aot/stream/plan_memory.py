@@ -33,10 +33,11 @@ def _share_slots(
     slots: list[list[Buffer]] = []
     for buffer in sorted(buffers, key=lambda each: each.first):
         free = [slot for slot in slots if slot[-1].last < buffer.first]
-        same_size = (slot for slot in free if slot[-1].length is buffer.length)
-        if not free:
-            slots.append([])
-        next(same_size, (free or slots)[-1]).append(buffer)
+        if free:
+            same_size = (slot for slot in free if slot[-1].length is buffer.length)
+            next(same_size, free[-1]).append(buffer)
+        else:
+            slots.append([buffer])
     offsets: dict[Buffer, Size] = {}
     end: Size = start
     for slot in slots:
@@ -101,10 +102,8 @@ def _apply(planner: FunctionPlanner, layout: Layout, state_bytes: int, fast_star
     function, target, entry = planner.function, planner.target, planner.function.body.entry
     fixed = {buffer: state_bytes + at for buffer, at in layout.main.items()}
     fixed |= {buffer: fast_start + at for buffer, at in layout.fast.items()}
-    function.arena_bytes, function.is_bounded = (
-        max(state_bytes, extent(fixed)),
-        not planner.unbounded,
-    )
+    function.arena_bytes = max(state_bytes, extent(fixed))
+    function.is_bounded = not planner.unbounded
     if function.arena_bytes >= 1 << (target.pointer_bits - 1):
         raise ModelError(
             f"the arena needs {function.arena_bytes} bytes, more than {target.name} can address"

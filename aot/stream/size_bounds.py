@@ -9,7 +9,7 @@ from collections.abc import Callable
 from aot.dialects import arith, scf, stream
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.core import Op, Size, Value
-from aot.ir.types import IntegerType, TensorType, is_integer
+from aot.ir.types import TensorType, element_type, is_integer
 
 Bounds = tuple[int, int]
 
@@ -51,12 +51,8 @@ class SizeBounds:
                 counter = op.body.entry.arguments[0]
                 self.known[counter] = (self._of(op.start)[0], self._of(op.stop)[1])
             elif isinstance(op, arith.Constant | arith.Scalar) and is_integer(op.result.type):
-                bounds = self._compute(op)
-                half = (
-                    1 << (op.result.type.bits - 1)
-                    if isinstance(op.result.type, IntegerType)
-                    else 1 << 63
-                )
+                # Bounds that pass the ends of the type say nothing, since the value may wrap.
+                bounds, half = self._compute(op), 1 << (element_type(op.result.type).bits - 1)
                 if bounds is not None and -half <= bounds[0] <= bounds[1] < half:
                     self.known[op.result] = bounds
 

@@ -27,7 +27,7 @@ _BINARY = "eq neq pow powi"
 
 
 class _Functions:
-    """Each takes a complex number as its real and imaginary parts."""
+    """The op `complex.NAME` is the method `NAME`, which gets its first operand as two parts."""
 
     def __init__(self, builder: Builder) -> None:
         self.apply = builder.apply

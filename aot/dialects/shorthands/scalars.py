@@ -15,13 +15,7 @@ from aot.ir.affine import AffineMap
 from aot.ir.attributes import Dense
 from aot.ir.core import Size, Value
 from aot.ir.text.parser import Draft, Parser
-from aot.ir.types import (
-    FloatType,
-    IntegerType,
-    OpaqueType,
-    element_type,
-    is_integer,
-)
+from aot.ir.types import FloatType, IntegerType, OpaqueType, element_type, is_integer
 from aot.ir.verify import require, require_agreement, require_sizes, require_tensor
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from aot.dialects import arith, cf, flow, linalg, tensor
-from aot.dialects.builder import Builder, tensor_type_of
+from aot.dialects.builder import Builder, shape_from, tensor_type_of
 from aot.dialects.recipes import cast_shape, convert, inline_block, loop_counters
 from aot.dialects.scalar_kinds import Kind
 from aot.dialects.syntax.registry import Shorthand, shorthand
@@ -24,12 +24,6 @@ from aot.ir.verify import (
     require_tensor_result,
     require_types,
 )
-
-
-def shape_from(type_: TensorType, dims: Sequence[Value]) -> list[Size]:
-    """The shape of `type_`, with `dims` for its dynamic dimensions."""
-    remaining = iter(dims)
-    return [next(remaining) if extent is None else extent for extent in type_.shape]
 
 
 def _reshape(builder: Builder, source: Value, to: TensorType, sizes: Sequence[Size]) -> Value:

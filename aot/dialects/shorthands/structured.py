@@ -42,7 +42,13 @@ _FUNCTIONS: dict[str, tuple[Kind | None, ...]] = {
     if kind.op_name.startswith("math.") and kind.signature is Kind.EXP.signature and kind.arity == 1
 }
 _DERIVED_FUNCTIONS = ("reciprocal", "square", "copy")
-_OLD_NAMES = {"max": "max_signed", "min": "min_signed"}
+# The function of an op that states none, where that is not the op's own name.
+_IMPLIED_FUNCTIONS = {
+    "max": "max_signed",
+    "min": "min_signed",
+    "elemwise_unary": "exp",
+    "elemwise_binary": "add",
+}
 _NAMED_FUNCTIONS = (
     "abs add ceil copy div div_unsigned erf exp floor log max min mul negf powf reciprocal round"
     " rsqrt select sqrt square sub tanh elementwise elemwise_unary elemwise_binary"
@@ -118,9 +124,8 @@ class Elementwise(Structured):
 
     @property
     def function(self) -> str:
-        default = {"elemwise_unary": "exp", "elemwise_binary": "add"} | _OLD_NAMES
         name = self.name.removeprefix("linalg.")
-        return keyword_of(self.kind or self.fun or default.get(name, name))
+        return keyword_of(self.kind or self.fun or _IMPLIED_FUNCTIONS.get(name, name))
 
     def verify(self) -> None:
         known = [*_FUNCTIONS, *_DERIVED_FUNCTIONS]

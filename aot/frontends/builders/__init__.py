@@ -1,1 +1,1 @@
-"""Layers as Input IR over static shapes, in terms that belong to no file format."""
+"""Layers as Input IR, in terms that belong to no file format."""

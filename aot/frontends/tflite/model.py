@@ -48,7 +48,6 @@ class Operator:
     is_custom: bool
     inputs: tuple[Tensor | None, ...]
     outputs: tuple[Tensor, ...]
-    intermediates: tuple[Tensor, ...]
     options: Mapping[str, Any]
     custom_options: bytes
 

@@ -184,7 +184,6 @@ class _Reader:
             is_custom=name == "CUSTOM",
             inputs=tuple(inputs),
             outputs=outputs,
-            intermediates=self.listed(table, "Intermediates", tensors),
             options=self.builtin_options(table, node),
             custom_options=self.custom_options(table),
         )

@@ -40,8 +40,8 @@ def check_support(model: Model, file: str, supplied: Container[str]) -> None:
                 nodes[problem].append(operator.node)
     if not nodes:
         return
-    lines = [f"the model has {'operators that are' if len(nodes) > 1 else 'an operator that is'}"]
-    lines[0] += " not supported:"
+    subject = "operators that are" if len(nodes) > 1 else "an operator that is"
+    lines = [f"the model has {subject} not supported:"]
     for (what, remedy), (first, *others) in nodes.items():
         more = f" and {len(others)} more" if others else ""
         lines.append(f"  {what}, at node {first!r}{more}: {remedy}")

@@ -122,13 +122,9 @@ def _converter(hint: Any) -> Callable[[Any], object]:
         items = {key: converters[1](item) for key, item in held.items()}
         return MISSING if any(item is MISSING for item in items.values()) else items
 
-    return (
-        to_union
-        if origin in (UnionType, typing.Union)
-        else to_tuple
-        if origin is tuple
-        else to_dict
-    )
+    if origin in (UnionType, typing.Union):
+        return to_union
+    return to_tuple if origin is tuple else to_dict
 
 
 def _convert(held: object, wanted: type) -> object:

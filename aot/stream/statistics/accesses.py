@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from aot.dialects import arith, stream
+from aot.dialects import stream
 from aot.ir.core import Op, Size, Value
 from aot.ir.types import TensorType, element_type
 
@@ -29,10 +29,6 @@ class Access:
     @property
     def is_written(self) -> bool:
         return self.mode is not Mode.READ
-
-
-def static_size(size: Size) -> int | None:
-    return size if isinstance(size, int) else arith.static_size(size)
 
 
 def source_of(op: Op) -> str:

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from aot.dialects import scf, stream
+from aot.dialects.arith import static_size
 from aot.ir.core import Op, Value
 from aot.stream.size_bounds import SizeBounds
-from aot.stream.statistics.accesses import Access, Mode, source_of, static_size
+from aot.stream.statistics.accesses import Access, Mode, source_of
 from aot.stream.statistics.figures import Tensor
 
 Steps = Mapping[Op, Sequence[Access]]

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from aot.dialects import func, linalg, stream
+from aot.dialects.arith import static_size
 from aot.dialects.builtin import Module
 from aot.dialects.device import target_of
 from aot.dialects.scalar_kinds import Kind
@@ -15,7 +16,7 @@ from aot.ir.types import ScalarType, TensorType
 from aot.kernels.multiply_accumulate import scalar_op
 from aot.stream.memory import root_of
 from aot.stream.statistics import figures
-from aot.stream.statistics.accesses import Access, accesses_of, source_of, static_size
+from aot.stream.statistics.accesses import Access, accesses_of, source_of
 from aot.stream.statistics.arena import Steps, find_tensors, live_bytes
 
 _HOST_WORK: dict[type[Op], str] = {

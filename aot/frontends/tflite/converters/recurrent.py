@@ -96,11 +96,8 @@ def lstm(node: Node) -> Value:
 
 
 def svdf(node: Node) -> Value:
-    batch, (filters, length), rank = (
-        node.shape(0, rank=2)[0],
-        node.shape(2, rank=2),
-        node.option("rank"),
-    )
+    batch, rank = node.shape(0, rank=2)[0], node.option("rank")
+    filters, length = node.shape(2, rank=2)
     fits = rank > 0 and length and filters % rank == 0 and node.shape(1, rank=2)[0] == filters
     node.require(fits, f"its weights do not make filters of rank {rank}")
     builder, units = node.builder, filters // rank
