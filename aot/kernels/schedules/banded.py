@@ -66,6 +66,14 @@ class Bands:
         images = self.nest.iterations(self.outer_loops)
         return [(size, n * images) for size, n in ((self.height, whole), (rest, 1)) if size and n]
 
+    @property
+    def imbalance(self) -> float:
+        """A small charge on the cycles of workgroups that a few threads cannot share evenly."""
+        bands = self.nest.iterations(self.outer_loops) * self.rows.outputs / self.height
+        whole = sum(count for _, count in self.heights()) * self.parts
+        waste = sum(-(-whole // threads) * threads / (bands * self.parts) - 1 for threads in (2, 4))
+        return 1 + 0.04 * waste
+
     def each(self, kernel: Evaluator) -> Iterator[Share]:
         """Opens the loop over the bands that the kernel's workgroups are part of."""
         builder, first, end = kernel.builder, kernel.first, kernel.end

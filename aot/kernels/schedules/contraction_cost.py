@@ -40,6 +40,8 @@ def cost(plan: ContractionLayout) -> tuple[int, int]:
                 block = 8 + overlapped(block, _fetch_cycles(plan, height, channels, tiles))
             band += block_count * (block + _packing_cycles(plan, channels))
         cycles += band_count * band
+    if not target.is_microcontroller:
+        cycles *= plan.bands.imbalance
     return round(cycles), round(code_bytes)
 
 
@@ -98,6 +100,7 @@ def _tile_cost(plan: ContractionLayout, pixels: int, channels: int) -> tuple[flo
     cycles = steps * multiplier.cycles(pixels, registers)
     if plan.job.target.is_microcontroller:
         return cycles + ends + trips * _LOOP_CYCLES, instructions
-    cycles *= 1 + 0.1 * max(0, _rows_in_one_set(plan) - _SAFE_WAYS)
+    if pixels > _SAFE_WAYS:
+        cycles *= 1 + 0.1 * max(0, _rows_in_one_set(plan) - _SAFE_WAYS)
     # Code that is run once still has to be compiled and fetched.
     return cycles + ends / 3 + trips / 2 + 3 * plan.run_count, instructions

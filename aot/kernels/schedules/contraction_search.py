@@ -13,7 +13,7 @@ from aot.dialects.stream import Schedule
 from aot.ir.types import FloatType
 from aot.kernels.schedules import packing
 from aot.kernels.schedules.banded import band_heights
-from aot.kernels.schedules.contraction_cost import cost
+from aot.kernels.schedules.contraction_cost import cost, pieces
 from aot.kernels.schedules.contraction_layout import KIND, ContractionLayout, Tiling
 from aot.kernels.schedules.contraction_shape import ContractionShape, classify_loops
 from aot.kernels.schedules.multipliers import DualDot, can_pair
@@ -27,7 +27,7 @@ _MOST_TILE_REGISTERS = 12
 _UNROLLED_INSTRUCTIONS = (16, 64, 128, 256, 352)
 _BEST_TILES = 6
 _MOST_SPELLED_STEPS = 10
-_LEAST_HOST_BANDS = 8
+_BEST_HOST_TILES = 2
 
 
 def offer(job: Job, constants: Constants) -> Iterator[Schedule]:
@@ -96,19 +96,29 @@ def _ways_to_read(staged: ContractionLayout) -> list[ContractionLayout]:
     return [direct] if direct.multiplier == staged.multiplier else [staged, direct]
 
 
-def _tiles(plan: ContractionLayout) -> Iterator[ContractionLayout]:
+def _tiles(plan: ContractionLayout) -> list[ContractionLayout]:
     shape, multiplier = plan.shape, plan.multiplier
-    most_registers = min(plan.registers(shape.channels), _MOST_TILE_REGISTERS)
-    for rows, columns, registers in itertools.product(
-        range(1, min(shape.rows.outputs, _MOST_TILE_PIXELS) + 1),
-        range(1, min(shape.columns.outputs, _MOST_TILE_PIXELS) + 1),
-        range(multiplier.column_multiple, most_registers + 1, multiplier.column_multiple),
-    ):
-        is_least = rows * columns * registers == multiplier.column_multiple
-        if is_least or (
-            rows * columns <= _MOST_TILE_PIXELS and multiplier.fits(rows * columns, registers)
-        ):
-            yield plan.retiled(tile_rows=rows, tile_columns=columns, tile_registers=registers)
+    extents = shape.rows.outputs, shape.columns.outputs, plan.registers(shape.channels)
+    least = multiplier.column_multiple
+    sizes = [
+        (rows, columns, registers)
+        for rows in range(1, min(extents[0], _MOST_TILE_PIXELS) + 1)
+        for columns in range(1, min(extents[1], _MOST_TILE_PIXELS // rows) + 1)
+        for registers in range(least, min(extents[2], _MOST_TILE_REGISTERS) + 1, least)
+        if rows * columns * registers == least or multiplier.fits(rows * columns, registers)
+    ]
+
+    def multiplying(size: tuple[int, ...]) -> float:
+        return sum(
+            down * across * blocks * multiplier.cycles(rows * columns, registers)
+            for (rows, down), (columns, across), (registers, blocks) in itertools.product(
+                *map(pieces, extents, size)
+            )
+        )
+
+    if not plan.job.target.is_microcontroller:  # Code size and RAM hardly matter there.
+        sizes = sorted(sizes, key=multiplying)[:_BEST_TILES]
+    return [plan.retiled(tile_rows=y, tile_columns=x, tile_registers=n) for y, x, n in sizes]
 
 
 def _unrolls(plan: ContractionLayout) -> list[int]:
@@ -159,19 +169,19 @@ def _heights(plan: ContractionLayout) -> list[int]:
     heights = band_heights(rows.outputs, tiling.tile_rows)
     if rows.loop != NO_LOOP and plan.nest.extent(rows.loop) is None:
         return [each for each in heights if each % tiling.tile_rows == 0]
-    if plan.job.target.is_microcontroller or tiling.shares_blocks:
-        return heights
-    # Threads need several workgroups to share.
-    few = [each for each in heights if each * _LEAST_HOST_BANDS <= rows.outputs]
-    return few or heights[:1]
+    return heights
 
 
 def _best_schedules(base: ContractionLayout) -> Iterator[Schedule]:
     """Tiles are ranked first, and only the best get every band height and unrolling."""
     job, rows = base.job, base.shape.rows.outputs
     tiles = [tile.retiled(band_rows=rows, unroll=_unrolls(tile)[-1]) for tile in _tiles(base)]
-    ranked = sorted(tiles, key=cost)[:_BEST_TILES]
-    ranked.append(min(tiles, key=lambda tile: cost(tile.retiled(unroll=1))[1] * cost(tile)[0]))
+    ranked = sorted(tiles, key=cost)
+    if job.target.is_microcontroller:
+        shortest = min(tiles, key=lambda tile: cost(tile.retiled(unroll=1))[1] * cost(tile)[0])
+        ranked[_BEST_TILES:] = [shortest]
+    else:
+        del ranked[_BEST_HOST_TILES:]
     plans = [
         tile.retiled(band_rows=height, unroll=unroll)
         for tile in itertools.chain.from_iterable(map(_orders, ranked))

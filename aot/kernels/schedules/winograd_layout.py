@@ -206,7 +206,9 @@ class WinogradLayout:
         transforming = self.patches * transforming + fetch_cycles(target, inputs, working)
         transforming += fetch_cycles(target, slabs * totals, working)
         ((_, bands),) = self.bands.heights()
-        return round(bands * (overlapped(multiplying, fetching) + transforming))
+        return round(
+            bands * (overlapped(multiplying, fetching) + transforming) * self.bands.imbalance
+        )
 
 
 def _match(job: Job, which: int) -> ContractionShape | None:
