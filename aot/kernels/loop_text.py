@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from enum import Enum
 
 from aot.dialects.scalar_kinds import Kind
 from aot.kernels import loop_ir as ir
+from aot.kernels.gpu_ir import Matrix
 
 _OPERATORS = {Kind.ADDI: "+", Kind.SUBI: "-", Kind.MULI: "*"}
+_Node = ir.Expr | ir.Statement | ir.Place | Matrix | Enum | tuple[ir.Expr, ...] | int | str
 
 
 def kernel_text(kernel: ir.Kernel) -> str:
@@ -42,9 +45,9 @@ def _lines(statement: ir.Statement) -> Iterable[str]:
     return [_text(statement)]
 
 
-def _text(node: ir.Expr | ir.Statement | ir.Place | tuple[ir.Expr, ...] | int | str) -> str:
+def _text(node: _Node) -> str:
     match node:
-        case ir.Var(name=name) | ir.Buffer(name=name) | ir.Cursor(name=name):
+        case ir.Var(name=name) | ir.Buffer(name=name) | ir.Cursor(name=name) | Matrix(name):
             return name
         case ir.Const(value=number):
             return str(number)
@@ -58,5 +61,7 @@ def _text(node: ir.Expr | ir.Statement | ir.Place | tuple[ir.Expr, ...] | int | 
             return f"({', '.join(map(_text, node))})"
         case int() | str():
             return str(node)
+        case Enum():
+            return node.name.lower()
     held = tuple(getattr(node, each.name) for each in fields(node) if each.name != "type")
     return type(node).__name__ + _text(held)

@@ -114,6 +114,7 @@ FUNCTIONS = {
     "half_convolution": convolution(5, 3, 20, "f16"),
     "long_sum": reduction("addf", 2, 70001, "f32"),
     "long_maximum": reduction("maximumf", 1, 3000, "f16"),
+    "dynamic_sum": reduction("addi", 1, "?", "i32"),
     "long_wide_sum": reduction("addi", 1, 2050, "i64"),
     "bytes_within": update_within(1003, 1, 1001, "i8"),
     "halves_within": update_within(203, 1, 201, "f16"),

@@ -34,6 +34,12 @@ def test_f16_products_use_cooperative_matrices(gpu, total):
     assert listing.count("OpCooperativeMatrixMulAddKHR") == 4
 
 
+def test_an_old_version_of_spirv_gets_no_subgroups():
+    text = text_of(["half_product", "long_sum", "byte_product", "bytes_within"])
+    listings = assert_valid(text, "rdna3", features="spirv:v1.0,cap:Shader")
+    assert not any("Subgroup" in listing for listing in listings)
+
+
 def test_instrumented_matrices_are_valid():
     options = {"instrument": 4096, "instrument_memory_accesses": True, "probe": ["half_product"]}
     (listing,) = assert_valid(text_of(["half_product"]), "rdna3", **options)

@@ -153,7 +153,9 @@ def _memories(multiplier: _Multiplier, product: MatrixProduct) -> list[gpu.Workg
 def _ways(device: Gpu, product: MatrixProduct) -> Iterator[int]:
     rows, columns, depth = product.shape
     types = str(product.left.element), str(product.total)
-    for mma in sorted(spirv_environment(device).cooperative_matrices, key=lambda m: -m.m * m.n):
+    has_matrices = "fp16" in device.compute and grid.knows_subgroups(device)
+    matrices = spirv_environment(device).cooperative_matrices if has_matrices else ()
+    for mma in sorted(matrices, key=lambda each: -each.m * each.n):
         is_filled = rows >= mma.m and columns >= mma.n and depth >= mma.k
         is_usable = mma.input == "f16" and mma.n % 8 == mma.k % 8 == 0  # Rows start on 16 bytes.
         if is_usable and is_filled and (mma.input, mma.accumulator) == types:
@@ -227,27 +229,28 @@ class BlockedPlan:
         """Lines past the end repeat the last, and steps past the end are zero."""
         builder, multiplier, depth = kernel.builder, self.multiplier, self.product.depth
         per_word, side = 32 // access.element.bits, multiplier.side
-        words, step_count = multiplier.depth // per_word, self.product.shape[2]
-        with grid.shared_steps(kernel, Affine.of(side * words), multiplier.invocations) as number:
+        words = multiplier.depth // per_word
+        for number in grid.shared_steps(kernel, Affine.of(side * words), multiplier.invocations):
             # Neighbouring invocations read neighbouring elements.
             runs_deep = is_contiguous(access, max(depth))
             line = builder.let(number // words if runs_deep else number % side)
             word = builder.let(number % words if runs_deep else number // side)
             own_line = builder.minimum(first_line + line, grid.product(lines).offset - 1)
             point = grid.unravel(kernel, own_line, lines, batch)
-
-            def element(step: ir.Expr) -> ir.Expr:
-                def read() -> legalize.Parts:
-                    return kernel.load(access, grid.unravel(kernel, step, depth, point))
-
-                if step_count % multiplier.depth == 0:
-                    return read()[0]
-                inside = ir.apply(Kind.CMPI_SLT, step, step_count)
-                return kernel.guarded(inside, read, elements.zeros(access.element), 1)[0]
-
             steps = (first_step + word * per_word + lane for lane in range(per_word))
-            value = ir.reinterpret(ir.concatenate(tuple(map(element, steps))), I32)
+            factors = tuple(self._factor(kernel, access, point, step) for step in steps)
+            value = ir.reinterpret(ir.concatenate(factors), I32)
             builder.store(value, target, multiplier.word(line, word) * 4)
+
+    def _factor(self, kernel: Evaluator, access: Access, line: Point, step: ir.Expr) -> ir.Expr:
+        def read() -> legalize.Parts:
+            return kernel.load(access, grid.unravel(kernel, step, self.product.depth, line))
+
+        step_count = self.product.shape[2]
+        if step_count % self.multiplier.depth == 0:
+            return read()[0]
+        inside = ir.apply(Kind.CMPI_SLT, step, step_count)
+        return kernel.guarded(inside, read, elements.zeros(access.element), 1)[0]
 
     def _finish(
         self,
@@ -258,7 +261,7 @@ class BlockedPlan:
         totals: gpu.WorkgroupMemory,
     ) -> None:
         builder, product, side = kernel.builder, self.product, self.multiplier.side
-        with grid.shared_steps(kernel, Affine.of(side**2), self.multiplier.invocations) as number:
+        for number in grid.shared_steps(kernel, Affine.of(side**2), self.multiplier.invocations):
             row, column = builder.let(top + number // side), builder.let(left_edge + number % side)
             places = zip((row, column), product.shape, strict=False)
             with builder.when(ir.apply(Kind.ANDI, *(ir.apply(Kind.CMPI_SLT, *p) for p in places))):

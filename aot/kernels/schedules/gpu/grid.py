@@ -15,6 +15,7 @@ from aot.kernels.evaluator import Evaluator, Point
 from aot.kernels.nest import Nest
 from aot.kernels.schedules.plan import Job
 from aot.targets.gpu import Gpu
+from aot.targets.spirv_environment import spirv_environment
 
 INVOCATION = gpu.position(gpu.Id.INVOCATION)
 IS_FIRST = ir.apply(Kind.CMPI_EQ, INVOCATION, 0)
@@ -28,6 +29,11 @@ WORD_CYCLES, ACCESS_CYCLES = 8, 4
 def gpu_of(job: Job) -> Gpu:
     assert job.target.gpu is not None
     return job.target.gpu
+
+
+def knows_subgroups(device: Gpu) -> bool:
+    """Whether its version of SPIR-V can tell an invocation which subgroup it is in."""
+    return spirv_environment(device).version >= (1, 3)
 
 
 def most_invocations(device: Gpu) -> int:
@@ -86,23 +92,23 @@ def own_task(kernel: Evaluator, counts: Mapping[int, Affine], invocations: int) 
         yield unravel(kernel, number, counts, Point())
 
 
-@contextmanager
-def shared_steps(kernel: Evaluator, count: Affine, invocations: int) -> Iterator[ir.Expr]:
-    """A loop whose steps are dealt out to the invocations of a workgroup."""
-    with (
-        kernel.builder.loop(kernel.affine(count), step=invocations) as first,
-        _own_step(kernel, first, count, invocations) as number,
-    ):
-        yield number
+def shared_steps(
+    kernel: Evaluator, count: Affine, invocations: int, unroll: int = 1
+) -> Iterator[ir.Expr]:
+    """Opens a loop whose steps are dealt out to a workgroup, and yields `unroll` of them in it."""
+    with kernel.builder.loop(kernel.affine(count), step=invocations * unroll) as first:
+        for skipped in range(0, invocations * unroll, invocations):
+            with _own_step(kernel, first + skipped, count, invocations * unroll) as number:
+                yield number
 
 
 @contextmanager
 def _own_step(
-    kernel: Evaluator, first: ir.Index, count: Affine, invocations: int
+    kernel: Evaluator, first: ir.Index, count: Affine, per_round: int
 ) -> Iterator[ir.Expr]:
     number = kernel.builder.let(INVOCATION + first)
     inside = ir.apply(Kind.CMPI_ULT, number, kernel.affine(count))
-    with nullcontext() if is_multiple(count, invocations) else kernel.builder.when(inside):
+    with nullcontext() if is_multiple(count, per_round) else kernel.builder.when(inside):
         yield number
 
 

@@ -24,6 +24,8 @@ _OF_SUBGROUPS = kinds("ADDI ADDF MULI MULF ANDI ORI XORI MAXSI MAXUI MINSI MINUI
 _FEWEST_STEPS = 256
 _STEPS_PER_INVOCATION = 16
 _FAN_IN = 8
+# Drivers limit how long one invocation may loop, so a longer reduction is always shared out.
+_MOST_TRIPS, _MOST_UNROLLED = 1 << 15, 16
 _COMBINING_CYCLES = 300
 
 
@@ -31,24 +33,26 @@ def offer(job: Job) -> Iterator[Schedule]:
     nest, device = job.nest, grid.gpu_of(job)
     if nest is None or nest.update is None or (kind := combiner(nest)) is None:
         return
-    steps = grid.estimate(grid.product(grid.extents(nest, nest.reduction_loops)))
+    length = grid.product(grid.extents(nest, nest.reduction_loops))
+    steps = grid.estimate(length)
     if steps < _FEWEST_STEPS:
         return
     wanted = max(steps // _STEPS_PER_INVOCATION, *device.subgroup_size_choices)
     room = grid.power_of_two_above(device.max_workgroup_memory_bytes // 8 + 1) // 2
     invocations = min(grid.power_of_two_above(wanted), grid.most_invocations(device), room or 1)
     total = element_type(nest.update.generic.result.type)
-    uses_subgroups = (
-        "arithmetic" in device.subgroup and kind in _OF_SUBGROUPS and total in (I32, F32)
-    )
+    has_subgroups = "arithmetic" in device.subgroup and grid.knows_subgroups(device)
+    uses_subgroups = has_subgroups and kind in _OF_SUBGROUPS and total in (I32, F32)
+    unroll = 4 if length.terms else min(_MOST_UNROLLED, -(-steps // (invocations * _MOST_TRIPS)))
     results = grid.estimate(grid.product(grid.extents(nest, nest.parallel_loops)))
     step = bodies.instruction_estimate(nest.update.generic) + 4 * len(nest.reduction_loops)
     step += (grid.WORD_CYCLES + grid.ACCESS_CYCLES) * len(accesses_of([nest.update]))
     rounds = -(-results * invocations // grid.concurrent_invocations(device))
+    cycles = rounds * (-(-steps // invocations) * step + _COMBINING_CYCLES)
     yield Schedule(
         KIND,
-        {"invocations": invocations, "uses_subgroups": int(uses_subgroups)},
-        cycles=rounds * (-(-steps // invocations) * step + _COMBINING_CYCLES),
+        {"invocations": invocations, "unroll": unroll, "uses_subgroups": int(uses_subgroups)},
+        cycles=0 if steps > _MOST_TRIPS else cycles,
     )
 
 
@@ -64,6 +68,7 @@ class ReductionPlan:
         is_float, is_wide = isinstance(self.held, FloatType), self.held.bits > 32
         self.stored = self.held if is_float else I64 if is_wide else I32
         self.invocations = schedule.parameters["invocations"]
+        self.unroll = schedule.parameters["unroll"]
         self.uses_subgroups = schedule.parameters["uses_subgroups"]
         self.partials = gpu.workgroup_memory("partials", self.invocations * self.stored.bits // 8)
         self.results = grid.extents(self.nest, self.nest.parallel_loops)
@@ -86,7 +91,7 @@ class ReductionPlan:
             ((start,),) = kernel.initial_totals(nest, point)
         total = builder.variable(start, "total")
         steps = grid.extents(nest, nest.reduction_loops)
-        with grid.shared_steps(kernel, grid.product(steps), self.invocations) as number:
+        for number in grid.shared_steps(kernel, grid.product(steps), self.invocations, self.unroll):
             inner = grid.unravel(kernel, number, steps, point)
             builder.assign(total, kernel.stage(self.update, inner, [(total,)])[0][0])
         count = (self._by_subgroups if self.uses_subgroups else self._by_tree)(kernel, total)

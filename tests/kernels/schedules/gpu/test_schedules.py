@@ -40,6 +40,15 @@ def test_the_description_drives_the_schedule(name, gpu, kind, parameters):
     assert parameters.items() <= executable.schedule.parameters.items()
 
 
+def test_loop_ir_is_printed_with_its_gpu_statements(tmp_path):
+    text = text_of(["half_product", "long_sum"]).encode()
+    options = {"compile_to": "hal", "dump_compilation_phases_to": tmp_path}
+    aot.compile(text, gpu="rdna3", instrument=4096, **options)
+    (printed,) = (each.read_text() for each in tmp_path.glob("*.loops.txt"))
+    assert "MatrixMultiplyAdd(total_0_0, left_0, right_0)" in printed
+    assert "SubgroupReduce(addf, total0)" in printed
+
+
 def test_the_baseline_computes_every_kind_of_nest():
     slow = {"large_product", "large_convolution", *gpu_programs.MATRIX_FUNCTIONS[1:]}
     assert_run([name for name in FUNCTIONS if name not in slow], BASELINE, validated)
