@@ -9,7 +9,7 @@ from aot.dialects import arith, linalg, scf, tensor, util
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.affine import Affine, Variable
 from aot.ir.core import Block, Op, Value
-from aot.ir.types import I64, INDEX, IntegerType, element_type
+from aot.ir.types import I64, INDEX, IntegerType, element_type, storage_bits
 from aot.kernels import elements
 from aot.kernels import loop_ir as ir
 from aot.kernels.loop_builder import LoopBuilder
@@ -39,6 +39,10 @@ def _limits(value: Value) -> tuple[int, int] | None:
     """What an integer is known to lie within, so that a table look-up needs no clamp."""
     if (number := arith.static_size(value)) is not None:
         return number, number
+    if isinstance(index := value.owner, linalg.Index):
+        generic = index.parent_op
+        extent = generic.static_extents()[index.loop] if isinstance(generic, linalg.Generic) else 0
+        return (0, extent - 1) if extent else None
     if op := scalar_op(value, Kind.EXTUI, Kind.INDEX_CASTUI):
         bits = element_type(op.args[0].type).bits
         return (0, (1 << bits) - 1) if bits < min(32, element_type(value.type).bits) else None
@@ -58,6 +62,11 @@ def _limits(value: Value) -> tuple[int, int] | None:
         ):
             return inner[0] + constant, inner[1] + constant
     return None
+
+
+def _is_within(index: Value, extent: int | None) -> bool:
+    limits = _limits(index)
+    return limits is not None and extent is not None and limits[0] >= 0 and limits[1] < extent
 
 
 class Bodies:
@@ -156,19 +165,23 @@ class Bodies:
         if 0 in type_.shape:
             return elements.zeros(type_.element)
         lanes = max((index.type.lanes for index in indices), default=1)
+        first = self._start_of_row(op, indices) if lanes > 1 else None
+        if first is not None:
+            indices = [*indices[:-1], first]
         shape = [builder.let(self.affine(extent)) for extent in self.views.shape(op.source)]
         offset, count = as_index(0), as_index(1)
         for value, index, extent, static in zip(
             op.indices, indices, shape, type_.shape, strict=True
         ):
-            limits = _limits(value)
-            if limits is None or static is None or limits[0] < 0 or limits[1] >= static:
+            if not _is_within(value, static):
                 index = ir.apply(Kind.MAXSI, ir.apply(Kind.MINSI, index, extent - 1), 0)
             offset, count = builder.let(offset * extent + index), count * extent
 
         def load() -> Parts:
-            picks = (ir.shuffle((offset,), (lane,)) for lane in range(lanes))
             buffer = self.buffers[op.source]
+            if first is not None:
+                return elements.load(builder, type_.element, buffer, offset, lanes)
+            picks = (ir.shuffle((offset,), (lane,)) for lane in range(lanes))
             return join_lanes([elements.load(builder, type_.element, buffer, at) for at in picks])
 
         if type_.is_static:
@@ -176,6 +189,18 @@ class Bodies:
         return self.guarded(
             ir.apply(Kind.CMPI_SGT, count, 0), load, elements.zeros(type_.element), lanes
         )
+
+    def _start_of_row(self, op: tensor.Extract, indices: list[Expr]) -> Expr | None:
+        """The first lane's last index, if the lanes read neighbours, as in an embedding's row."""
+        type_, last = op.source.tensor_type, op.indices[-1]
+        if not isinstance(last.owner, linalg.Index) or not _is_within(last, type_.shape[-1]):
+            return None
+        if storage_bits(type_.element) < 8 or any(each.type.lanes > 1 for each in indices[:-1]):
+            return None
+        counter = self._counter(last.owner.loop)
+        lanes = counter.sources if isinstance(counter, ir.Shuffle) else ()
+        is_run = lanes and all(lane == lanes[0] + n for n, lane in enumerate(lanes))
+        return lanes[0] if is_run else None
 
     def guarded(
         self, condition: Expr, compute: Callable[[], Parts], default: Parts, lanes: int

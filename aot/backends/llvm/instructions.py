@@ -22,6 +22,10 @@ class Operand(NamedTuple):
     type: ValueType
     text: str
 
+    @property
+    def is_splat(self) -> bool:
+        return self.text.startswith("splat")
+
     def __str__(self) -> str:
         return f"{type_text(self.type)} {self.text}"
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from aot.backends.llvm.instructions import Instructions, Operand, constant
 from aot.dialects.scalar_kinds import Kind
-from aot.ir.types import I8, I16, I32, I64, IntegerType
+from aot.ir.types import F64, I8, I16, I32, I64, IntegerType
 from aot.kernels.loop_ir import ValueType
 from aot.targets.description import DotProduct, Target
 
@@ -32,6 +32,11 @@ _PMADDWD = {4: "x86.sse2.pmadd.wd", 8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmad
 
 
 def apply(code: Instructions, kind: Kind, args: Sequence[Operand], type_: ValueType) -> Operand:
+    is_host_vector = type_.lanes > 1 and not code.target.is_microcontroller
+    if kind is Kind.DIVSI and is_host_vector and type_.element == I32 and not args[1].is_splat:
+        # No host divides vectors of integers. An f64 quotient never rounds across a whole number.
+        wide = (code.convert("sitofp", arg, ValueType(F64, type_.lanes)) for arg in args)
+        return code.convert("fptosi", code.binary("fdiv", *wide), type_)
     if kind in _BINARY:
         return code.binary(_BINARY[kind], *args)
     if kind in _CONVERSIONS:

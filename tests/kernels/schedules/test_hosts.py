@@ -186,3 +186,29 @@ def test_ir_that_was_packed_for_avx2_resumes_so_on_a_wider_cpu():
     assert renamed != text
     resumed = kernel_target_of(parse(renamed))
     assert (resumed.vector_bytes, resumed.dot_product) == (32, DotProduct.PAIRS_16)
+
+
+def test_a_gather_of_whole_rows_clamps_its_indices():
+    """The second function's rows are longer than the table's, so each element is clamped too."""
+    template = """
+    func.func @NAME(%table: tensor<5x19xf32>, %rows: tensor<4xi32>) -> tensor<4xSIZExf32> {
+      %empty = tensor.empty() : tensor<4xSIZExf32>
+      %r = linalg.generic {
+          indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
+          iterator_types = ["parallel", "parallel"]}
+          ins(%rows : tensor<4xi32>) outs(%empty : tensor<4xSIZExf32>) {
+        ^bb0(%row: i32, %out: f32):
+          %i = arith.index_cast %row : i32 to index
+          %j = linalg.index 1 : index
+          %v = tensor.extract %table[%i, %j] : tensor<5x19xf32>
+          linalg.yield %v : f32
+      } -> tensor<4xSIZExf32>
+      return %r : tensor<4xSIZExf32>
+    }"""
+    sizes = {"fitting": 19, "longer": 20}
+    text = (template.replace("NAME", name).replace("SIZE", str(n)) for name, n in sizes.items())
+    model = aot.compile("".join(text).encode()).load()
+    table = np.arange(95, dtype=np.float32).reshape(5, 19)
+    for name, size in sizes.items():
+        expected = table[[3, 0, 4, 4]][:, np.minimum(np.arange(size), 18)]
+        np.testing.assert_array_equal(model[name](table, np.int32([3, -7, 4, 99])), expected)
