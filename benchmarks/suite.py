@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from aot.cli.summary import table
+from aot.cli.tables import table
 from tests.support.tools import SHARED
 
 INT8_MODELS = (

@@ -1,9 +1,11 @@
-"""What `aot compile` says when it is done, and the tables and sizes that other commands print."""
+"""What `aot compile` says when it is done."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+from aot.cli.tables import format_size, table
 
 
 def summarize(manifest: Mapping[str, Any], folder: str) -> str:
@@ -25,27 +27,6 @@ def summarize(manifest: Mapping[str, Any], folder: str) -> str:
             *(f"  {line}" for line in manifest["usage"]),
         ]
     )
-
-
-def format_size(size_bytes: int) -> str:
-    if size_bytes < 1 << 10:
-        return f"{size_bytes} B"
-    if size_bytes < 1 << 20:
-        return f"{size_bytes / (1 << 10):.1f} KiB"
-    return f"{size_bytes / (1 << 20):.1f} MiB"
-
-
-def table(rows: Sequence[Sequence[str]], right_aligned: Sequence[int] = ()) -> list[str]:
-    """Columns of plain text. A model's names may hold control characters, which are escaped."""
-    cells = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(width) if column in right_aligned else cell.ljust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    ]
 
 
 def _describe_ram(manifest: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ from aot.emit.resources import render
 from aot.instruments import Metadata, Ring
 from aot.instruments.chunks import InstrumentError
 from aot.instruments.dispatches import Dispatch, bindings_of, dispatches, grouped
-from aot.instruments.records import Array
+from aot.ir.attributes import Array
 
 _MOST_DISPATCHES = 1000
 _MOST_POINTS, _MOST_POINTS_IN_A_PLOT = 400_000, 40_000

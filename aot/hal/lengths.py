@@ -9,7 +9,7 @@ from aot.dialects.builder import Builder
 from aot.dialects.recipes import affine_value
 from aot.ir.affine import Affine
 from aot.ir.core import Size, Value
-from aot.ir.types import storage_bits
+from aot.ir.types import byte_size, storage_bits
 from aot.kernels.build import bound_tensors
 from aot.kernels.views import Views
 
@@ -36,4 +36,4 @@ def _constant_bytes(buffer: Value, constants: dict[str, hal.Constant]) -> Size:
     if isinstance(buffer.owner, hal.Subspan):
         return buffer.owner.length
     assert isinstance(buffer.owner, hal.GlobalBuffer)
-    return len(constants[buffer.owner.target.root].value.to_bytes())
+    return byte_size(constants[buffer.owner.target.root].value.type)

@@ -23,7 +23,8 @@ from aot.errors import Error, Location
 from aot.files import LFS_POINTER, read_stream
 from aot.instruments.metadata import Metadata, parse_metadata
 from aot.instruments.profile import Profile, Site, parse_sites, parse_timings
-from aot.instruments.records import RECORD, Array, decode, find_records, first_invalid
+from aot.instruments.records import RECORD, decode, find_records, first_invalid
+from aot.ir.attributes import Array
 
 HEADER = struct.Struct("<4sHHQ")  # magic, type, version, payload bytes
 MAGIC = b"0IDB"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aot.instruments.records import Array
+from aot.ir.attributes import Array
 
 _HEX_PAIRS = np.array([f"{byte:02X}" for byte in range(256)], "S2")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from aot.dialects.instrument import Tag
 from aot.instruments.chunks import Ring
-from aot.instruments.records import Array
+from aot.ir.attributes import Array
 
 COUNTS = ("records", "workgroups", "loads", "loaded_bytes", "stores", "stored_bytes")
 

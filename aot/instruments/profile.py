@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from aot.instruments.records import Array
+from aot.ir.attributes import Array
 
 # As in aot_profile.h: the dispatches ever started, the clock's rate, and its width in bits.
 TIMINGS_HEADER = struct.Struct("<QQQ8x")

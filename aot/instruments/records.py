@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from aot.dialects.instrument import KEY_SHIFT, PRINT_HEADER_BYTES, SLOT_BYTES, Tag
-
-Array = NDArray[Any]
+from aot.ir.attributes import Array
 
 # A field that a record's tag does not use is zero.
 RECORD = np.dtype(

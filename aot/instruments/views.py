@@ -14,7 +14,7 @@ from aot.instruments.chunks import Ring
 from aot.instruments.columns import chosen, decimal, fill, hexadecimal
 from aot.instruments.dispatches import bindings_of
 from aot.instruments.metadata import Metadata
-from aot.instruments.records import Array
+from aot.ir.attributes import Array
 
 _RULE = f"//==={'-' * 70}===//"
 

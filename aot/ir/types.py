@@ -155,3 +155,9 @@ def element_type(type_: Type) -> ScalarType:
     """A tensor's element type, or the scalar type itself."""
     assert not isinstance(type_, OpaqueType), f"{type_} has no elements"
     return type_.element if isinstance(type_, TensorType) else type_
+
+
+def byte_size(type_: Type) -> int:
+    """The memory that a scalar or a tensor of static shape takes."""
+    tensor = type_ if isinstance(type_, TensorType) else TensorType((), element_type(type_))
+    return tensor.byte_size

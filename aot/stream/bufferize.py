@@ -18,7 +18,7 @@ from aot.dialects.scalar_kinds import Kind
 from aot.dialects.state import starting_value
 from aot.ir.attributes import Symbol
 from aot.ir.core import Block, Region, Size, Value
-from aot.ir.types import INDEX, IntegerType, TensorType, Type, element_type
+from aot.ir.types import INDEX, IntegerType, TensorType, Type, byte_size, element_type
 from aot.options import Options
 from aot.stream.bufferize_control import Bufferizer
 from aot.stream.memory import Commands, ConstantPool, Stored
@@ -116,10 +116,7 @@ def _reset_function(module: Module) -> func.Func | None:
 def _place_variables(module: Module, alignment: int) -> None:
     offset = 0
     for variable in module.all(util.Global):
-        type_ = variable.type
-        length = (
-            type_ if isinstance(type_, TensorType) else TensorType((), element_type(type_))
-        ).byte_size
+        length = byte_size(variable.type)
         module.add(
             stream.Variable(variable.symbol, offset, length, location=variable.location), variable
         )

@@ -11,7 +11,7 @@ from aot import runtime
 from aot.cli.calling import add_call_options, choose_function, load_program, model_path, read_inputs
 from aot.cli.compile_options import add_compile_options, obtain_program
 from aot.cli.progress import progress
-from aot.cli.summary import format_size, table
+from aot.cli.tables import format_size, table
 
 _COSTS = ("modelled_cycles", "instructions", "seconds")  # the most telling first
 

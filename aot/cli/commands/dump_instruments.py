@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from aot.cli.summary import table
+from aot.cli.tables import table
 from aot.emit.instrument_page import as_html
 from aot.errors import UsageError
 from aot.files import replacing

@@ -10,7 +10,7 @@ from aot.cli.compile_options import add_compile_options, compile_keywords
 from aot.cli.pass_pipeline import parse_pass_pipeline
 from aot.cli.stream_passes import STREAM_PASSES, add_stream_pass_flags, run_stream_pass
 from aot.cli.streams import read_source, write_text
-from aot.cli.summary import table
+from aot.cli.tables import table
 from aot.dialects.text import to_text, verify
 from aot.frontends.load import load_model
 from aot.keywords import options_from_keywords

@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from aot.dialects import stream
 from aot.ir.core import Op, Size, Value
-from aot.ir.types import TensorType, element_type
+from aot.ir.types import TensorType, byte_size
 
 
 class Mode(Enum):
@@ -46,7 +46,7 @@ def accesses_of(op: Op, executables: Mapping[str, stream.Executable]) -> list[Ac
         case stream.Load():
             return [Access(op.source, Mode.READ)]
         case stream.Store():
-            return [_write(op.target, TensorType((), element_type(op.value.type)).byte_size)]
+            return [_write(op.target, byte_size(op.value.type))]
         case stream.CustomCall():
             reads = [Access(source, Mode.READ) for source in op.inputs]
             return reads + [Access(target, Mode.REPLACE) for target in op.outputs]

@@ -12,7 +12,7 @@ from aot.dialects.builtin import Module
 from aot.dialects.device import target_of
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.core import Op, Value
-from aot.ir.types import ScalarType, TensorType
+from aot.ir.types import ScalarType, TensorType, byte_size
 from aot.kernels.multiply_accumulate import scalar_op
 from aot.stream.memory import root_of
 from aot.stream.statistics import figures
@@ -55,7 +55,7 @@ class _Gatherer:
     def __init__(self, module: Module) -> None:
         self.executables = module.symbols(stream.Executable)
         self.constants = {
-            name: figures.Storage(name, _byte_size(op.value.type) or 0)
+            name: figures.Storage(name, byte_size(op.value.type))
             for name, op in module.symbols(stream.Constant).items()
         }
         self.variables = {
@@ -153,8 +153,7 @@ class _Gatherer:
 
 
 def _byte_size(type_: TensorType | ScalarType) -> int | None:
-    tensor = type_ if isinstance(type_, TensorType) else TensorType((), type_)
-    return tensor.byte_size if tensor.is_static else None
+    return None if isinstance(type_, TensorType) and not type_.is_static else byte_size(type_)
 
 
 def _multiply_accumulates(executable: stream.Executable) -> int | None:
