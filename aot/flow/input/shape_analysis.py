@@ -134,7 +134,7 @@ class ShapeAnalysis:
                 axes = tensor.kept_axes(op.sizes, stated) or range(len(stated))
                 return [self._numbers([op.sizes[axis] for axis in axes])]
             case flow.Slice():
-                return [self._numbers(op.lengths)] if len(op.lengths) == len(stated) else []
+                return [self._numbers(op.lengths)]
             case tensor.Concat():
                 columns = list(zip(*(value.tensor_type.shape for value in op.inputs), strict=True))
                 shape = [next((n for n in column if n is not None), None) for column in columns]
