@@ -1,8 +1,8 @@
 """Compiles seeded graphs, and holds their results to TFLite Micro's or ONNX Runtime's.
 
-A build is MACHINE/KERNELS/OPTIMIZE. Each graph is written in every form, and each form gets a build
-drawn from its seed, unless --builds names some. A fault is printed with the command that repeats
-it. The exit status is 1 on any fault.
+A build is MACHINE/KERNELS/OPTIMIZE. Each graph is written in a few forms, and each of those gets a
+build drawn from its seed, unless --forms and --builds name some. A fault is printed with the
+command that repeats it. The exit status is 1 on any fault.
 """
 
 import argparse
@@ -23,27 +23,32 @@ import aot
 from aot.options import OPTIMIZE_MODES
 from tests.support.graphs.builds import MACHINES, Build
 from tests.support.graphs.checks import FORMS, sample_of, shrink, wrong_result
-from tests.support.graphs.graph import Open
+from tests.support.graphs.graph import Open, most, product
 from tests.support.graphs.steps import random_graph
 from tests.support.oracles import OracleError
 
-_MACHINE_WEIGHTS = dict.fromkeys(MACHINES, 1) | {"host": 8, "avx512": 2, "interpreter": 2}
+_MACHINE_WEIGHTS = dict.fromkeys(MACHINES, 1) | {"host": 6, "cortex-m4": 2}
+# A graph of many elements would keep an emulator for minutes, and reach nothing new there.
+_WEIGHTS_IF_LARGE = {"host": 12, "avx512": 3, "x86-64-v2": 1, "vulkan": 1, "vulkan-local": 1}
+_LARGE_ELEMENTS = 200_000
 _LONGEST_SECONDS = 600
 
 
-def drawn_build(seed, form):
-    dice = random.Random(f"{seed} {form}")
-    (machine,) = dice.choices(list(_MACHINE_WEIGHTS), list(_MACHINE_WEIGHTS.values()))
+def drawn_build(graph, form):
+    dice = random.Random(f"{graph.seed} {form}")
+    is_large = sum(most(product(node.shape)) for node in graph.nodes) > _LARGE_ELEMENTS
+    weights = _WEIGHTS_IF_LARGE if is_large else _MACHINE_WEIGHTS
+    (machine,) = dice.choices(list(weights), list(weights.values()))
     has_c = machine not in ("interpreter", "avx512", "vulkan", "vulkan-local")
     kernels = "c" if has_c and dice.random() < 0.2 else "llvm"
     return Build(machine, kernels, dice.choice((*OPTIMIZE_MODES, "speed", "speed", "any", "any")))
 
 
 def forms_of(graph):
-    """Without one that would repeat another, and with int16, which few models use, less often."""
+    """int8 and one ONNX form each time, and the others in turn."""
     is_open = any(isinstance(extent, Open) for node in graph.nodes for extent in node.shape)
-    left_out = {"onnx-open": not is_open, "int16": graph.seed % 4, "float32": graph.seed % 2}
-    return [form for form in FORMS if not left_out.get(form)]
+    others = {0: ["int16"], 3: ["float32"], 5: ["onnx"] * is_open}.get(graph.seed % 6, [])
+    return ["int8", "onnx-open" if is_open else "onnx", *others]
 
 
 def attempt(graph, form, build):
@@ -112,7 +117,7 @@ def main():
         graph = random_graph(seed)
         graph = graph.only(arguments.layers) if arguments.layers else graph
         for form in arguments.forms or forms_of(graph):
-            for build in arguments.builds or [drawn_build(seed, form)]:
+            for build in arguments.builds or [drawn_build(graph, form)]:
                 verdict, detail, reached = worker.attempt(graph, form, build)
                 counts.update(reached)
                 counts.update(["builds", f"verdict {verdict}", f"form {form}"])

@@ -1,0 +1,115 @@
+"""A few seeded graphs through each kind of build. benchmarks.random_graphs runs many more."""
+
+import functools
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from aot.flow import fold_scales
+from aot.kernels.schedules import sliding, winograd_layout
+from tests.support.graphs.builds import MACHINES, Build
+from tests.support.graphs.checks import sample_of, shrink, wrong_result
+from tests.support.graphs.steps import random_graph
+from tests.support.lowering import require_toolchain
+from tests.support.tools import REPOSITORY
+from tests.support.vulkan import require_vulkan
+
+# The seed, its form, the build, and what that must reach to be worth its time.
+CASES = [
+    (25, "onnx", "host", "aot-flow-fold-scales", "winograd", "pooling"),
+    (25, "int8", "host", "aot-flow-fold-zero-points", "winograd"),
+    (29, "onnx-open", "host", "aot-flow-propagate-layouts", "depthwise-sliding, dynamic"),
+    (42, "onnx-open", "host", "contraction, shares_blocks", "open-contraction, dynamic"),
+    (30, "float32", "host/c/size"),
+    (30, "int8", "x86-64-v2/llvm/any"),
+    (44, "int8", "avx512"),
+    (44, "int8", "aarch64-dotprod/llvm/memory"),
+    (54, "int8", "cortex-m4", "depthwise-planes"),
+    (18, "onnx-open", "cortex-m4/llvm/size"),
+    (28, "int16", "cortex-m55/llvm/memory"),
+    (31, "int8", "rv32imac/c/size"),
+    (30, "int8", "vulkan"),
+    (18, "onnx-open", "vulkan-local"),
+]
+
+
+@functools.cache
+def sample(seed, form):
+    return sample_of(random_graph(seed), form)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case[:3])))
+def test_builds_agree_with_the_oracles(case):
+    seed, form, text, *wanted = case
+    build, reached = Build.parse(text), Counter()
+    require_toolchain(target := MACHINES[build.machine].get("target", "host"))
+    if target == "vulkan":
+        require_vulkan()
+    assert sample(seed, form).telling_outputs == len(random_graph(seed).outputs)
+    assert wrong_result(sample(seed, form), build, reached) is None
+    assert set(wanted) <= {name.split(maxsplit=1)[1] for name in reached}
+
+
+@pytest.mark.parametrize(("seed", "form"), [(14, "float32"), (17, "onnx-open"), (20, "onnx")])
+def test_flow_passes_agree_with_the_oracles(seed, form):
+    assert wrong_result(sample(seed, form), Build("interpreter")) is None
+
+
+def shifts_the_wrong_way(step):
+    return lambda *arguments: (found := step(*arguments)) and (*found[:2], -found[2])
+
+
+def loses_one_weight(values):
+    def faulty(layout, constants):
+        weights = np.array(values(layout, constants))
+        weights.flat[np.abs(weights).argmax()] = 0
+        return weights
+
+    return faulty
+
+
+def skips_the_last_column(runs):
+    def faulty(slider):
+        *others, (firsts, count, valid) = runs(slider)
+        return [*others, (firsts, count, valid[:-1])]
+
+    return faulty
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "fault", "seed", "form", "machine"),
+    [
+        (fold_scales, "_step", shifts_the_wrong_way, 21, "onnx-open", "interpreter"),
+        (winograd_layout.WinogradLayout, "weight_values", loses_one_weight, 25, "int8", "host"),
+        (sliding.Slider, "runs", skips_the_last_column, 44, "onnx", "host"),
+    ],
+)
+def test_a_planted_fault_is_found(owner, name, fault, seed, form, machine, monkeypatch):
+    require_toolchain("host")
+    monkeypatch.setattr(owner, name, fault(getattr(owner, name)))
+    assert "differs" in wrong_result(sample(seed, form), Build(machine))
+
+
+def test_a_fault_shrinks_to_the_layers_that_cause_it(monkeypatch):
+    monkeypatch.setattr(fold_scales, "_step", shifts_the_wrong_way(fold_scales._step))
+    graph = random_graph(20)
+
+    def fails(layers):
+        return wrong_result(sample_of(graph.only(layers), "onnx"), Build("interpreter"))
+
+    layers = shrink(graph.layers, fails)
+    assert len(layers) <= 2 < len(graph.layers)
+    assert fails(layers)
+
+
+def test_the_long_run_records_what_ran(tmp_path):
+    command = [sys.executable, "-m", "benchmarks.random_graphs", "--seed", "4"]
+    command += ["--builds", "interpreter", "--record", tmp_path / "record.json"]
+    subprocess.run(command, cwd=REPOSITORY, check=True)
+    record = json.loads((tmp_path / "record.json").read_text())
+    assert record["builds"] == record["verdict agreed"] == 2
+    assert record["pass aot-flow-propagate-layouts"]
