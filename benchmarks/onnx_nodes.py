@@ -46,6 +46,8 @@ def tested_operator(case, cases):
 
 def how_it_compiles(name):
     opset = min(onnx.defs.onnx_opset_version(), schemas.NEWEST_OPSET)
+    if name == "Constant":  # the reader makes it an initialiser
+        return "built in"
     if problem := support.problem_with(Operator(name, [], []), {"": opset}):
         return f"refused: {problem.partition(';')[0].replace('it is ', '')}"
     return "built in" if ("", name) in RULES else "from its function"

@@ -127,7 +127,7 @@ class GraphScope:
         rule = RULES.get((operator.domain, operator.type))
         if rule is None:
             return self._call(node, schema)
-        if folded := shape_folding.fold_arithmetic(node):
+        if folded := shape_folding.fold_arithmetic(node) or shape_folding.fold_rounding(node):
             return [folded]
         if rule.moves:
             moved = shape_folding.fold_movement(
@@ -144,7 +144,10 @@ class GraphScope:
         is_constant = not operator.subgraphs and all(each.is_constant for each in given)
         captured = (self.tensors.get(name) for name in operator.reads())
         sources = frozenset[str]().union(*(each.sources for each in captured if each))
-        return [each and self._finished(each, is_constant, sources) for each in results]
+        results = [each and self._finished(each, is_constant, sources) for each in results]
+        if (ratios := shape_folding.ratios_of(node)) and results[0]:
+            results[0].ratios = ratios
+        return results
 
     def _apply(self, rule: Rule, node: Node, dtypes: Sequence[DType | None]) -> list[Tensor | None]:
         """`dtypes` are those of the results, where the inputs' types decide them."""

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from aot.errors import ModelError
+from aot.frontends.onnx.functions import inline_functions
 from aot.frontends.onnx.model import DType, Graph, Model, Operator, Opsets, Port
 from aot.ir.attributes import Array
-from aot.limits import MAX_NODES, MAX_SUBGRAPH_NESTING, check_count, check_shape
+from aot.limits import check_shape
 
 # Exporters give these names to dimensions that have nothing to do with each other.
 _NO_NAMES = ("", "?", "None", "-1")
@@ -30,31 +30,8 @@ def read_model(data: bytes, folder: Path | None) -> Model:
         raise ModelError("this ONNX model is cut short or damaged") from None
     if not proto.graph.output:
         raise ModelError("this ONNX model has no outputs; it may be cut short")
-    _check_extent(proto)
-    if proto.functions:
-        try:
-            proto = onnx.inliner.inline_local_functions(proto)
-        except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
-            raise ModelError(f"its functions cannot be inlined: {error}") from None
+    proto = inline_functions(proto)
     return Model(Reader(folder).graph(proto.graph), opsets_of(proto.opset_import))
-
-
-def _check_extent(proto: onnx.ModelProto) -> None:
-    """Counts the nodes that there will be once functions are inlined."""
-    functions = {(each.domain, each.name, each.overload): each for each in proto.functions}
-    count, pending = 0, [(proto.graph.node, 0, 0)]
-    while pending:
-        nodes, nesting, calls = pending.pop()
-        count += len(nodes)
-        check_count(count, MAX_NODES, "operators")
-        check_count(nesting, MAX_SUBGRAPH_NESTING, "levels of subgraphs")
-        if calls > len(functions):
-            raise ModelError("one of its functions calls itself")
-        for node in nodes:
-            graphs = (each.g for each in node.attribute if each.HasField("g"))
-            pending += [(graph.node, nesting + 1, calls) for graph in graphs]
-            if callee := functions.get((node.domain, node.op_type, node.overload)):
-                pending.append((callee.node, nesting, calls + 1))
 
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> Opsets:

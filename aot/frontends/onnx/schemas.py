@@ -17,11 +17,17 @@ from aot.frontends.onnx.reader import Reader
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
 
+# These versions have no function, but compute what the later version that has one does.
+_SAME_AS = {("LeakyRelu", 6): 16, ("PRelu", 7): 16, ("PRelu", 9): 16}
+
+
 @functools.cache
 def find_schema(domain: str, type_: str, opset: int) -> OpSchema | None:
     if not 0 < opset < 1 << 31 or not onnx.defs.has(type_, opset, domain):
         return None
-    return onnx.defs.get_schema(type_, opset, domain)
+    schema = onnx.defs.get_schema(type_, opset, domain)
+    later = _SAME_AS.get((type_, schema.since_version))
+    return onnx.defs.get_schema(type_, later, domain) if later else schema
 
 
 def schema_of(operator: Operator, opsets: Opsets) -> OpSchema | None:
@@ -51,7 +57,7 @@ def check_signature(operator: Operator, schema: OpSchema) -> None:
         if each.required and name not in operator.attributes:
             raise ModelError(f"it needs the attribute {name!r}")
     for given in operator.proto.attribute if operator.proto else ():
-        wanted = schema.attributes.get(given.name)
+        wanted: Any = schema.attributes.get(given.name)
         if wanted is None:
             raise ModelError(f"it has no attribute {given.name!r} in this opset")
         if given.type != int(wanted.type) and not given.ref_attr_name:
@@ -104,7 +110,7 @@ def function_of(
             )
         except (RuntimeError, ValueError, onnx.shape_inference.InferenceError) as error:
             raise ModelError(f"ONNX cannot expand it: {error}") from None
-    function = onnx.FunctionProto.FromString(body)
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
     if not function.node:
         raise ModelError("ONNX does not define it for these inputs and attributes")
     return function

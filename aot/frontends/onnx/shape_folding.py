@@ -10,6 +10,7 @@ import numpy as np
 
 from aot.dialects.scalar_kinds import Kind
 from aot.frontends.onnx.node import Node
+from aot.frontends.onnx.reader import dtype_of
 from aot.frontends.onnx.sizes import BEYOND_ANY_EXTENT, SizeBuilder
 from aot.frontends.onnx.tensor import Tensor
 from aot.ir.attributes import Array
@@ -40,8 +41,6 @@ _ARITHMETIC: dict[str, _Formula] = {
     "Min": _chained(Kind.MINSI),
     "Neg": lambda b, x: b.minus(0, x),
     "Abs": lambda b, x: b.size(Kind.MAXSI, x, b.minus(0, x)),
-    "Floor": lambda b, x: x,
-    "Ceil": lambda b, x: x,
     "Where": SizeBuilder.choose,
 }
 _TESTS: dict[str, _Formula] = {
@@ -60,6 +59,10 @@ _REDUCTIONS = {
     "ReduceMax": Kind.MAXSI,
     "ReduceMin": Kind.MINSI,
 }
+
+
+_ROUNDINGS = {"Floor": Kind.FLOORDIVSI, "Ceil": Kind.CEILDIVSI, "Cast": Kind.DIVSI}
+_LARGEST_DENOMINATOR = 64
 
 
 def _listed(node: Node, tensors: Sequence[Tensor]) -> list[Array] | None:
@@ -90,10 +93,58 @@ def fold_arithmetic(node: Node) -> Tensor | None:
     is_huge = any(abs(each) >= BEYOND_ANY_EXTENT for each in numbers)
     if formula is None or (name == "Div" and dtype.kind != "i"):
         return None
-    if is_huge and name not in ("Where", "Min", "Max", *_TESTS):
+    # Such a number is no `index`, so it may only meet operators that settle what to do with it now.
+    is_settled = name in ("Min", *_TESTS) or (name == "Where" and node.tensor(0).is_constant)
+    if is_huge and not is_settled:
         return None
     each_element = np.frompyfunc(functools.partial(formula, builder), len(listed), 1)
     return Tensor.of_sizes(each_element(*listed), dtype)
+
+
+def _ratios(tensor: Tensor) -> tuple[Array, int] | None:
+    """A float tensor as sizes over one denominator. A constant must be a short binary fraction."""
+    if tensor.sizes is not None:
+        return tensor.sizes, 1
+    if tensor.array is not None and tensor.array.size == 1 and abs(tensor.array.item()) < 1 << 20:
+        numerator, denominator = float(tensor.array.item()).as_integer_ratio()
+        if denominator <= _LARGEST_DENOMINATOR:
+            return np.full(tensor.array.shape, numerator, object), denominator
+    return tensor.ratios
+
+
+def _each(builder: SizeBuilder, kind: Kind, left: Array, right: Array | int) -> Array:
+    return np.array(np.frompyfunc(functools.partial(builder.size, kind), 2, 1)(left, right), object)
+
+
+def ratios_of(node: Node) -> tuple[Array, int] | None:
+    """Follows sizes through float arithmetic, as in `int(height * 0.5)` or `ceil(width / 3)`."""
+    name, builder = node.operator.type, node.builder
+    if name not in ("Add", "Sub", "Mul", "Div") or node.dtype().kind != "f":
+        return None
+    left, right = (_ratios(each) for each in node.tensors())
+    if left is None or right is None or all(each.is_constant for each in node.tensors()):
+        return None
+    if name == "Mul":
+        return _each(builder, Kind.MULI, left[0], right[0]), left[1] * right[1]
+    scaled = _each(builder, Kind.MULI, left[0], right[1])
+    if name == "Div":
+        is_number = node.tensor(1).is_constant and right[0].item() > 0
+        shaped = _each(builder, Kind.MULI, scaled, np.ones(right[0].shape, object))
+        return (shaped, left[1] * right[0].item()) if is_number else None
+    other = _each(builder, Kind.MULI, right[0], left[1])
+    return _each(builder, Kind.ADDI if name == "Add" else Kind.SUBI, scaled, other), left[
+        1
+    ] * right[1]
+
+
+def fold_rounding(node: Node) -> Tensor | None:
+    kind = _ROUNDINGS.get(node.operator.type)
+    if kind is None or node.tensor(0).is_constant or (ratios := _ratios(node.tensor(0))) is None:
+        return None
+    dtype = dtype_of(node.attribute("to")) if kind is Kind.DIVSI else node.dtype()
+    if kind is Kind.DIVSI and dtype.name not in ("int32", "int64"):
+        return None
+    return Tensor.of_sizes(_each(node.builder, kind, *ratios), dtype)
 
 
 def fold_movement(

@@ -17,7 +17,7 @@ from aot.ir.core import Block, Op, Size, Value
 
 # Index arithmetic is 32 bits wide on small targets, so no extent reaches this.
 BEYOND_ANY_EXTENT = (1 << 31) - 1
-EXTENTS: Bounds = (0, math.inf)
+EXTENTS: Bounds = (0, BEYOND_ANY_EXTENT)
 _ANYTHING: Bounds = (-math.inf, math.inf)
 
 
@@ -136,9 +136,9 @@ class SizeBuilder(Builder):
             total: Size = 0
             for monomial, factor in meaning.terms:
                 term: Size = 1
-                for each in (*(unknown.value for unknown in monomial), factor):
-                    term = super().size(Kind.MULI, term, each)
-                total = super().size(Kind.ADDI, total, term)
+                for unknown in monomial:
+                    term = super().size(Kind.MULI, term, unknown.value)
+                total = super().size(Kind.ADDI, total, super().size(Kind.MULI, term, factor))
             assert isinstance(total, Value)
             self._meanings[total], self._visible[meaning] = meaning, total
         return self._visible[meaning]

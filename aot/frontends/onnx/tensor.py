@@ -46,6 +46,7 @@ class Tensor:
     value: Value | None = None
     array: Array | None = None
     sizes: Array | None = None  # of objects, each a `Size`
+    ratios: tuple[Array, int] | None = None  # if `value` is known to be sizes over a number
     is_constant: bool = False
     sources: frozenset[str] = frozenset()
 

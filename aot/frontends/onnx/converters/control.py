@@ -69,7 +69,7 @@ def if_(node: Node) -> list[Tensor]:
         inner.add(scf.Yield(tuple(values)))
     choice = scf.If(condition, Region(inners[0].block), Region(inners[1].block), types=types)
     results = zip(dtypes, builder.add(choice).results, shapes, strict=True)
-    return [Tensor(dtype, reshape_to_known(builder, *rest)) for dtype, *rest in results]
+    return [Tensor(dtype, reshape_to_known(builder, x, shape)) for dtype, x, shape in results]
 
 
 class _Subgraph:

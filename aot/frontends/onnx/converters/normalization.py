@@ -99,14 +99,14 @@ def batch_normalization(node: Node) -> list[Value]:
         node.require(not node.wants(1), "it is in training mode; export the model for inference")
 
     def factor(scale: Number, variance: Number) -> Number:
-        deviation = (variance.to(element) + node.attribute("epsilon")).apply(Kind.SQRT)
+        deviation: Number = (variance.to(element) + node.attribute("epsilon")).apply(Kind.SQRT)
         return scale.to(element) / deviation
 
     def offset(bias: Number, mean: Number, factor: Number) -> Number:
         return bias.to(element) - mean.to(element) * factor
 
     def updated(old: Number, new: Number) -> Number:
-        momentum = node.attribute("momentum")
+        momentum: float = node.attribute("momentum")
         return old * momentum + new.to(old.type) * (1 - momentum)
 
     factors = elementwise(builder, element, [scale, variances], factor)
@@ -138,7 +138,7 @@ def local_response_normalization(node: Node) -> Value:
     sums = pool(builder, rows, window, 0, node.element(), lambda total, x: total + x * x)
 
     def normalized(x: Number, total: Number) -> Number:
-        base = total * (node.attribute("alpha") / size) + node.attribute("bias")
+        base: Number = total * (node.attribute("alpha") / size) + node.attribute("bias")
         return x * base.apply(Kind.POWF, -node.attribute("beta"))
 
     return reshape(builder, elementwise(builder, node.element(), [rows, sums], normalized), shape)

@@ -92,7 +92,10 @@ class _Axis:
     ) -> Value:
         """`formula` of each result's position: an index, or else a number of type `element`."""
         builder = self.node.builder
-        body = lambda inner: formula(self.position(inner)).to(element or I32).value  # noqa: E731
+
+        def body(inner: Builder) -> Value:
+            return formula(self.position(inner)).to(element or I32).value
+
         return folded(builder, builder.tabulate([self.count, *taps], element or I32, [], body))
 
 
@@ -141,11 +144,12 @@ def _counts_and_scales(node: Node, axes: list[int]) -> list[tuple[Size, float | 
 
 
 def _nearest(node: Node, source: Value, axes: dict[int, _Axis]) -> Value:
-    tables = {}
-    for number, axis in axes.items():
+    def table(axis: _Axis) -> Value:
         shrinks = axis.scale is not None and axis.scale < 1
         rounded = node.choice("nearest_mode", _ROUNDINGS, "ceil" if shrinks else "floor")
-        tables[number] = axis.table(lambda x, axis=axis, rounded=rounded: axis.index(rounded(x)))
+        return axis.table(lambda x: axis.index(rounded(x)))
+
+    tables = {number: table(axis) for number, axis in axes.items()}
     known = {number: x for number, each in tables.items() if (x := known_array(each)) is not None}
     source = movement.pick(node.builder, source, known)
     for number in sorted(tables.keys() - known.keys()):

@@ -149,7 +149,7 @@ def roi_align(node: Node) -> Value:
                 is_inside &= (x >= -1) & (x <= x.of_size(extent))
                 taps.append(_linear(x.max(0).min(x.of_size(extent) - 1)))
             terms = _terms(source, [Number(here, image.value), Number(here, channel.value)], taps)
-            found = is_inside.select(
+            found: Number = is_inside.select(
                 _total(terms) if is_mean else functools.reduce(Number.max, terms), 0
             )
             return so_far + found if is_mean else so_far.max(found)

@@ -1,0 +1,32 @@
+"""Graphs give ONNX Runtime's results, with their dimensions dynamic or set."""
+
+import pytest
+
+from aot import onnx_backend
+from tests.support.onnx_graphs import CONTROL, GRAPHS, IMAGES, SIZES
+from tests.support.onnx_text import assert_matches_runtime, parse, random_inputs
+
+
+def model_named(name):
+    opset, text = GRAPHS[name]
+    return parse(text, opset)
+
+
+def shapes_for(model, sizes):
+    return {name: array.shape for name, array in random_inputs(model, sizes).items()}
+
+
+@pytest.mark.parametrize("name", [name for name in GRAPHS if name not in CONTROL])
+def test_one_program_takes_any_sizes(name):
+    assert_matches_runtime(model_named(name), *SIZES)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_with_shapes_set(name):
+    model = model_named(name)
+    assert_matches_runtime(model, SIZES[0], shape=shapes_for(model, SIZES[0]))
+
+
+@pytest.mark.parametrize("name", [*CONTROL, "positions and a causal mask", next(iter(IMAGES))])
+def test_compiled_for_any_sizes(name):
+    assert_matches_runtime(model_named(name), *SIZES, prepare=onnx_backend.prepare)
