@@ -1,4 +1,4 @@
-"""Trains digits.tflite, an int8 CNN, on scikit-learn's bundled digits, and writes samples.csv.
+"""Trains digits.tflite, an int8 CNN, on scikit-learn's bundled digits, and writes its samples.
 
 From the repository's root, in the environment that scripts/test makes:
 
@@ -118,6 +118,7 @@ def main():
     samples = np.column_stack([digits.target, digits.data])[held_out[:SAMPLES]]
     header = "the digit, then 8x8 pixels from 0 to 16; none of these was trained on"
     np.savetxt(HERE / "samples.csv", samples, "%d", ",", header=header)
+    np.save(HERE / "six.npy", pixels[held_out[:1]])
 
     outputs = run_micro_calls(model, [[pixels[each][None]] for each in held_out])
     right = np.sum(np.argmax(outputs, -1).ravel() == digits.target[held_out])
