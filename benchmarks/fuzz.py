@@ -16,7 +16,7 @@ from pathlib import Path
 
 import aot
 from tests.support.fuzzing.sanitized import run_sanitized
-from tests.support.fuzzing.subjects import SUBJECTS, OvertimeError, attempt
+from tests.support.fuzzing.subjects import GPU_TARGETS, SUBJECTS, OvertimeError, attempt
 
 
 def cpu_seconds():
@@ -27,7 +27,9 @@ def outcome(subject, seed, folder, sanitize_every):
     result = attempt(subject, seed, folder)
     if isinstance(result, aot.Error):
         return "refused"
-    if result is None or result.manifest["objects"] or seed % sanitize_every:
+    if result is None or seed % sanitize_every:
+        return "accepted"
+    if result.manifest["objects"] or result.manifest["target"] in GPU_TARGETS:
         return "accepted"
     run_sanitized(result, folder / "c")
     return "ran"

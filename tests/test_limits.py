@@ -14,6 +14,7 @@ from aot.files import read_stream
 from tests.support import oracles
 from tests.support.command import run_aot
 from tests.support.fuzzing.subjects import capped
+from tests.support.instruments import metadata_chunk
 from tests.support.tflite_models import Graph
 from tests.support.tools import REPOSITORY
 
@@ -200,6 +201,12 @@ def test_a_npy_header_that_asks_for_much(tmp_path, shape, cause):
     words = ["compile", "-", f"--bind=0=@{tmp_path}/x.npy", "--compile-to=input"]
     with capped(spare_bytes=300 << 20):
         assert cause in run_aot(*words, stdin=identity("f64").encode(), status=2).err
+
+
+def test_a_long_name_in_an_instrument_file_is_cut():
+    data = metadata_chunk(["a" * 200_000], [0] * 5000)
+    with capped(spare_bytes=300 << 20):
+        assert f"4999: {'a' * 1024}\n" in run_aot("dump-instruments", "-", stdin=data).out
 
 
 def test_the_manual_has_every_limit():

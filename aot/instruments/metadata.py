@@ -9,6 +9,7 @@ import struct
 from dataclasses import dataclass
 
 IDENTIFIER = b"IDBD"
+_LONGEST_NAME = 1024  # the views repeat a name for every site and workgroup
 _MOST_REREADS = 64  # exports may share a text, and each gets a copy of it
 
 
@@ -43,7 +44,7 @@ def parse_metadata(data: bytes) -> Metadata:
         text_size += sum(len(text or "") for text in texts)
         if text_size > _MOST_REREADS * len(data):
             raise ValueError("its exports repeat one text until it far outgrows the file")
-        exports.append(Export(name or "", *others))
+        exports.append(Export((name or "")[:_LONGEST_NAME], *others))
     sites = tuple(each.integer(0) for each in root.tables(3))
     for site, export in enumerate(sites):
         if export >= len(exports):

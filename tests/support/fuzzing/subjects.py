@@ -22,7 +22,8 @@ from tests.support.released import released_files
 
 _CPU_SECONDS = 10
 _SPARE_BYTES = 1 << 30
-_TARGETS = ("cortex-m0plus", "cortex-m4", "cortex-m55", "rv32imac", "x86-64-v3")
+GPU_TARGETS = ("vulkan", "webgpu")
+_TARGETS = ("cortex-m0plus", "cortex-m4", "cortex-m55", "rv32imac", "x86-64-v3", *GPU_TARGETS)
 _WORDS = (0, 1, 4, 16, 255, 4096, 2**31 - 1, 2**31, 2**32 - 16, 2**32 - 1)
 _VALUES = ("2x2xf32=1,2,3,4", "3xi8=[1 -2 0x7f]", "i1=true", "2xcf64=1+2i,3", "4xbf16=nan", "7")
 _VALUES += ("2x0xui4", "5xi2=@FILE", "2xf16=+FILE", "@FILE", "*FILE", '"index=010"', "2xui64=1")
@@ -71,6 +72,8 @@ def _compile(model, rng, folder, **options):
         options["optimize"] = rng.choice(["speed", "memory", "size"])
         options["kernels"] = "llvm" if rng.random() < 0.1 else "c"
         options["target"] = rng.choice(_TARGETS) if rng.random() < 0.3 else "host"
+        if options["target"] in GPU_TARGETS:
+            del options["kernels"]
     return aot.compile(model, **options)
 
 
