@@ -1,7 +1,8 @@
 """Folds constant scales and shifts after a float contraction into its weights and its bias.
 
 Assumes canonical generics that are not fused yet. Batch normalisation is the common case. Weights
-that are shared, or that would have to grow, are left as they are.
+that are shared, or that would have to grow, are left as they are. A number that scales an operand
+moves to the result.
 """
 
 from __future__ import annotations
@@ -11,17 +12,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aot.dialects import arith, linalg
+from aot.dialects import arith, flow, linalg
 from aot.dialects.builder import Builder
 from aot.dialects.builtin import Module
+from aot.dialects.recipes import map_elements
 from aot.dialects.scalar_kinds import Kind
 from aot.flow import generics
 from aot.flow.canonicalize import canonicalize_with
 from aot.flow.float_sums import feeds_a_step, is_float_sum
-from aot.ir.attributes import Array
+from aot.ir.attributes import Array, Dense
 from aot.ir.core import Value
 from aot.ir.types import element_type, numpy_dtype
-from aot.kernels.multiply_accumulate import match_factors
+from aot.kernels.multiply_accumulate import match_factors, scalar_op
 from aot.options import Options
 from aot.reference.scalars import apply
 
@@ -130,7 +132,49 @@ def _fold_into_producer(op: linalg.Generic) -> Sequence[Value] | None:
     return None
 
 
+def _scaling_behind(value: Value) -> tuple[arith.Scalar, float] | None:
+    """The multiplication by a number of at most 1 that `value`, and nothing else, is moved from."""
+    while sum(value.users.values()) == 1:
+        maker = value.owner
+        if isinstance(maker, flow.Reshape):
+            value = maker.source
+        elif not isinstance(maker, linalg.Generic) or not generics.is_map(maker):
+            break
+        elif generics.only_moves(maker):
+            value = maker.inputs[0]
+        else:
+            product = scalar_op(maker.yielded[0], Kind.MULF) if len(maker.results) == 1 else None
+            if product is None or product.attributes or generics.body_size(maker) > 1:
+                break
+            factor = arith.constant_of(product.args[1])
+            is_small = factor is not None and 2.0**-10 <= factor.item() <= 1
+            return (product, factor.item()) if factor and is_small else None
+    return None
+
+
+def _scale_afterwards(sums: linalg.Generic) -> bool:
+    """Attention scales its queries and keys, which costs a copy of each. An epilogue is free."""
+    start = generics.uniform_element(sums.outputs[0])
+    if not _is_contraction(sums.results[0]) or not isinstance(start, Dense) or start.item() != 0:
+        return False
+    operands = (sums.inputs[factor.position] for factor in match_factors(sums) or ())
+    found = [each for value in operands if (each := _scaling_behind(value))]
+    if not found or feeds_a_step(sums):
+        return False
+    for product, _ in found:
+        product.replace_with(product.args[:1])
+    builder, users = Builder(sums.block, sums.location, sums.next), list(sums.result.users)
+    scale = math.prod(factor for _, factor in found)
+    (scaled,) = map_elements(
+        builder, [sums.result], lambda inner, args: [inner.apply(Kind.MULF, args[0], scale)]
+    )
+    for user in users:
+        user.replace_operand(sums.result, scaled)
+    return True
+
+
 def fold_scales(module: Module, options: Options) -> None:
-    folded = [op for op in module.find(linalg.Generic) if _fold_into_producer(op)]
-    if folded:
-        canonicalize_with(module, [(linalg.Generic, _fold_into_producer)])
+    patterns = [(linalg.Generic, _fold_into_producer)]
+    for rewrite in (_fold_into_producer, _scale_afterwards):
+        if [op for op in module.find(linalg.Generic) if rewrite(op)]:
+            canonicalize_with(module, patterns)

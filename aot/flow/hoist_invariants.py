@@ -90,6 +90,28 @@ def _is_softmax_sum(generic: linalg.Generic, value: Value) -> bool:
     )
 
 
+def _without_nan_guard(value: Value) -> Value:
+    """`x`, for `isnan(x) ? 0 : x`, by which PyTorch zeroes a row that is masked out altogether."""
+    select = scalar_op(value, Kind.SELECT)
+    if select is None or select.attributes:
+        return value
+    condition, zero, kept = select.args
+    test, constant = scalar_op(condition, Kind.ISNAN, Kind.CMPF_UNE), arith.constant_of(zero)
+    return (
+        kept if test and set(test.args) == {kept} and constant and constant.item() == 0 else value
+    )
+
+
+def _quotient(builder: Builder, total: Value, divisor: Value) -> Value:
+    return builder.apply(Kind.DIVF, total, divisor)
+
+
+def _guarded_quotient(builder: Builder, total: Value, divisor: Value) -> Value:
+    """A softmax's row is NaN throughout or nowhere, as its sum is."""
+    is_nan = builder.apply(Kind.CMPF_UNE, divisor, divisor)
+    return builder.apply(Kind.SELECT, is_nan, 0, _quotient(builder, total, divisor))
+
+
 def _divide_after(contraction: linalg.Generic) -> bool:
     """`sum(p / s * v)` is `sum(p * v) / s`, which spares a pass over `p`."""
     start = generics.uniform_element(contraction.outputs[0])
@@ -100,7 +122,8 @@ def _divide_after(contraction: linalg.Generic) -> bool:
         shares = value.owner
         if not isinstance(shares, linalg.Generic) or value.users != {contraction: 1}:
             continue
-        divide = scalar_op(shares.yielded[0], Kind.DIVF) if generics.is_map(shares) else None
+        share = _without_nan_guard(shares.yielded[0])
+        divide = scalar_op(share, Kind.DIVF) if generics.is_map(shares) else None
         if divide is None or len(shares.results) > 1 or divide.attributes:
             continue
         if not set(divide.args) <= set(shares.input_elements):
@@ -124,9 +147,8 @@ def _divide_after(contraction: linalg.Generic) -> bool:
             (sums[0], sums[1].after(written.inverse())),
         ]
         shape = builder.shape(contraction.outputs[0])
-        divided = builder.tabulate(
-            shape, type_.element, inputs, lambda inner, *args: inner.apply(Kind.DIVF, *args)
-        )
+        body = _quotient if share is shares.yielded[0] else _guarded_quotient
+        divided = builder.tabulate(shape, type_.element, inputs, body)
         contraction.replace_with([divided])
         shares.erase()
         return True

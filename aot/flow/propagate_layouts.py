@@ -7,12 +7,13 @@ Elementwise work then lies next to the reduction whose epilogue it can be.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from aot.dialects import arith, flow, linalg, tensor
-from aot.dialects.builder import Builder
+from aot.dialects.builder import Builder, shape_from, tensor_type_of
 from aot.dialects.builtin import Module
 from aot.flow import generics, reshapes
 from aot.flow.canonicalize import canonicalize_with
@@ -26,11 +27,11 @@ from aot.flow.transposes import (
     write_in_order,
 )
 from aot.ir.attributes import Dense
-from aot.ir.core import Op, Value
+from aot.ir.core import Op, Size, Value
 from aot.ir.rewrite import Pattern
 from aot.kernels.multiply_accumulate import match_factors
 from aot.kernels.nest import is_regular
-from aot.kernels.views import is_unit_reshape
+from aot.kernels.views import is_unit_reshape, kept_axes
 from aot.options import Options
 
 
@@ -151,9 +152,52 @@ def _join_pads(op: tensor.Pad) -> Sequence[Value] | None:
     return op.results
 
 
+def _split_before_slicing(op: flow.Reshape) -> Sequence[Value] | None:
+    """A generic can read through a slice, but not through a slice and then a reshape."""
+    part = op.source.owner
+    if not isinstance(part, tensor.ExtractSlice) or any(stride != 1 for stride in part.strides):
+        return None
+    refinement, whole = reshapes.refine(op), part.source.tensor_type
+    if refinement is None or refinement.merges or not refinement.splits:
+        return None
+    groups = dict(zip(kept_axes(part.sizes, op.source.tensor_type), refinement.source, strict=True))
+    splits: dict[int, tuple[int, int, list[int]]] = {}
+    for axis, group in groups.items():
+        if len(group) > 1:
+            extent, offset = whole.shape[axis], part.offsets[axis]
+            pieces = [refinement.pieces[piece] for piece in group]
+            unit = math.prod(each.number for each in pieces[1:])
+            if extent is None or not isinstance(offset, int) or any(n.unknowns for n in pieces):
+                return None
+            if extent % unit or offset % unit:
+                return None
+            splits[axis] = extent // unit, offset // unit, [each.number for each in pieces]
+    builder = Builder.at(op)
+    shape: list[Size] = []
+    offsets: list[Size] = []
+    sizes: list[Size] = []
+    for axis, size in enumerate(builder.shape(part.source)):
+        outer, start, lengths = splits.get(axis) or (size, part.offsets[axis], [part.sizes[axis]])
+        shape += [outer, *lengths[1:]]
+        offsets += [start, *(0 for _ in lengths[1:])]
+        sizes += lengths
+    split = tensor.ExtractSlice(
+        builder.reshape(part.source, shape),
+        tuple(offsets),
+        tuple(sizes),
+        (1,) * len(sizes),
+        types=[tensor_type_of(sizes, whole.element)],
+        location=part.location,
+    )
+    return [
+        builder.reshape(builder.value(split), shape_from(op.result.tensor_type, op.result_dims))
+    ]
+
+
 _PATTERNS: list[Pattern] = [
     *TRANSPOSE_PATTERNS,
     (tensor.Pad, _join_pads),
+    (flow.Reshape, _split_before_slicing),
     (linalg.Generic, _follow_transposes),
     (linalg.Generic, _follow_reshape),
     (linalg.Generic, _permute_weights),

@@ -9,7 +9,7 @@ from aot.dialects.scalar_kinds import Kind
 from aot.frontends.mlir import import_mlir
 from aot.reference.interpreter import Interpreter
 from tests.support.filecheck import check_passes
-from tests.support.flow_networks import Network, kinds_of, shapes_of, transposing
+from tests.support.flow_networks import Network, kinds_of, random_network, shapes_of, transposing
 
 
 @pytest.fixture
@@ -165,6 +165,26 @@ def test_a_transformer_layer_makes_no_copies(net, batch, length, flattens):
     dividing = [each for each in dispatches if Kind.DIVF in scalar_kinds(each)]
     assert set(kinds_of(dividing).split()) <= {"reduction", "matmul"}
     assert Kind.DIVF not in scalar_kinds(dispatches[-2])
+
+
+def test_attention_on_one_projection_with_a_guarded_softmax_makes_no_copies(net):
+    projected = net.linear(net.input(1, 9, 5), 36)
+    parts = (net.slice(projected, [0, 0, 12 * n], [1, 9, 12]) for n in range(3))
+    q, k, v = (net.transpose(net.reshape(each, 1, 9, 3, 4), 0, 2, 1, 3) for each in parts)
+    q, k = (net.apply("arith.mulf", each, 0.7) for each in (q, net.transpose(k, 0, 1, 3, 2)))
+    # The logarithm of 0 masks out whole rows.
+    mask = net.apply("math.log", net.relu(net.input(9, 1)))
+    body = """%zero = arith.constant 0.0 : f32; %nan = math.isnan %a : f32;
+        %r = arith.select %nan, %zero, %a : f32"""
+    shares = net.map(body, net.softmax(net.apply("arith.addf", net.matmul(q, k), mask)))
+    expected = "matmul elementwise matmul reduction elementwise reduction matmul"
+    assert kinds_of(net.dispatches(net.matmul(shares, v))) == expected
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_mixture_of_layers_and_shapes_keeps_its_results(seed):
+    net, results = random_network(seed)
+    assert net.dispatches(*results)
 
 
 def test_a_broadcast_mask_is_computed_once_for_each_token(net):

@@ -1,5 +1,7 @@
 """Small float networks as importers build them, and what the Flow phase makes of them."""
 
+import math
+
 import numpy as np
 
 from aot.dialects import flow, func, linalg
@@ -270,3 +272,90 @@ def transposing(dispatches):
 
 def shapes_of(dispatches):
     return [each.returned[0].tensor_type.shape for each in dispatches]
+
+
+def random_network(seed):
+    """Layers and changes of shape in any order. Returns the network and its results."""
+    net, rng = Network(), np.random.default_rng(seed)
+
+    def pick(options):
+        return options[rng.integers(len(options))]
+
+    def regrouped(x):
+        """The same elements, with the factors of the extents grouped anew."""
+        factors = [
+            part
+            for n in net.shapes[x]
+            for part in (n.split("*") if isinstance(n, str) else [n] if n % 2 else [2, n // 2])
+        ]
+        groups = np.split(np.array(factors, object), np.flatnonzero(rng.random(len(factors)) < 0.5))
+        shape = [
+            "*".join(map(str, each))
+            if any(not str(n).isdigit() for n in each)
+            else math.prod(map(int, each))
+            for each in groups
+        ]
+        return net.reshape(x, *shape) if len(shape) <= 5 else x
+
+    def broadcasting(x):
+        shape = [n if isinstance(n, int) and rng.random() < 0.5 else 1 for n in net.shapes[x]]
+        name = pick(["addf", "subf", "mulf", "divf"])
+        return net.apply(f"arith.{name}", x, net.constant(*shape, low=0.5))
+
+    def paired(x):
+        other = pick([each for each in values if net.shapes[each] == net.shapes[x]])
+        return net.apply(pick(["arith.addf", "arith.mulf"]), *pick([(x, other), (other, x)]))
+
+    def joined(x):
+        axis = rng.integers(len(net.shapes[x]))
+        others = [
+            np.delete(net.shapes[each], axis).tolist()
+            if len(net.shapes[each]) == len(net.shapes[x]) and is_static(each)
+            else None
+            for each in values
+        ]
+        fitting = [
+            n
+            for n, rest in zip(values, others, strict=True)
+            if rest == np.delete(net.shapes[x], axis).tolist()
+        ]
+        return net.concat(axis, pick(fitting), x)
+
+    def sliced(x):
+        sizes = [int(rng.integers(max(n - 2, 1), n + 1)) for n in net.shapes[x]]
+        offsets = [
+            int(rng.integers(n - size + 1)) for n, size in zip(net.shapes[x], sizes, strict=True)
+        ]
+        return net.slice(x, offsets, sizes)
+
+    def is_static(x):
+        return all(isinstance(n, int) for n in net.shapes[x])
+
+    def steps(x):
+        shape = net.shapes[x]
+        yield from [regrouped, broadcasting, paired] * 2
+        yield from [lambda x: net.transpose(x, *rng.permutation(len(shape)).tolist())] * 3
+        yield lambda x: net.apply("math.tanh", x)
+        yield lambda x: net.apply(
+            "arith.subf", x, net.reduce("arith.maximumf", x, [rng.integers(len(shape))], "-9.0")
+        )
+        yield lambda x: net.apply("arith.mulf", x, 0.7)
+        yield net.softmax
+        if len(shape) > 1:
+            swapped = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
+            yield lambda x: net.matmul(
+                net.softmax(x), net.transpose(pick([x, paired(x)]), *swapped)
+            )
+        if len(shape) > 1 and isinstance(shape[-1], int) and shape[-1] < 100:
+            yield from [lambda x: net.linear(x, pick([1, 4, 6]))] * 2
+        if is_static(x):
+            yield from (joined, sliced)
+        if len(shape) == 4 and all(isinstance(n, int) for n in shape[1:]) and shape[1] < 30:
+            yield from [lambda x: net.conv(x, pick([1, 4, 6]), pick([1, 3]), pick([1, 2]))] * 4
+            yield from (net.depthwise, net.max_pool, net.batch_norm, lambda x: net.pad(x, 1))
+
+    values = [net.conv(net.input(pick([1, 2, "b"]), pick([1, 3]), pick([1, 4]), 6), 4)]
+    for _ in range(rng.integers(3, 12)):
+        source = values[-1] if rng.random() < 0.85 else pick(values)
+        values.append(pick(list(steps(source)))(source))
+    return net, [values[-1], pick(values)][: rng.integers(1, 3)]
