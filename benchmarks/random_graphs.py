@@ -47,8 +47,8 @@ def drawn_build(graph, form):
 def forms_of(graph):
     """int8 and one ONNX form each time, and the others in turn."""
     is_open = any(isinstance(extent, Open) for node in graph.nodes for extent in node.shape)
-    others = {0: ["int16"], 3: ["float32"], 5: ["onnx"] * is_open}.get(graph.seed % 6, [])
-    return ["int8", "onnx-open" if is_open else "onnx", *others]
+    other = ("int16", "qdq", "mlir", "float32", "qdq", "mlir")[graph.seed % 6]
+    return ["int8", "onnx-open" if is_open else "onnx", other]
 
 
 def attempt(graph, form, build):

@@ -108,7 +108,15 @@ def test_a_fault_shrinks_to_the_layers_that_cause_it(monkeypatch):
 
 def test_the_long_run_records_what_ran(tmp_path):
     command = [sys.executable, "-m", "benchmarks.random_graphs", "--seed", "4"]
-    command += ["--builds", "interpreter", "--record", tmp_path / "record.json"]
+    command += [
+        "--forms",
+        "int8",
+        "onnx",
+        "--builds",
+        "interpreter",
+        "--record",
+        tmp_path / "record.json",
+    ]
     subprocess.run(command, cwd=REPOSITORY, check=True)
     record = json.loads((tmp_path / "record.json").read_text())
     assert record["builds"] == record["verdict agreed"] == 2

@@ -17,6 +17,16 @@ def lower(text):
     return compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=flags).decode()
 
 
+def import_onnx(model):
+    """A module in the torch dialect, as `iree-import-onnx` makes it."""
+    onnx, ir = require_oracle("onnx"), require_oracle("iree.compiler.ir")
+    importer = require_oracle("iree.compiler.extras.onnx_importer")
+    info = importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))
+    module = info.create_module(context=ir.Context()).operation
+    importer.NodeImporter.define_function(info.main_graph, module).import_all()
+    return module
+
+
 def reprint(text, *, generic=False, passes=""):
     """`text` as MLIR prints it once it has read it, verified it and run `passes` on it."""
     ir, manager = require_oracle("iree.compiler.ir"), require_oracle("iree.compiler.passmanager")

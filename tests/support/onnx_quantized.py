@@ -70,7 +70,7 @@ class Network:
 
 class _Calibration(quantization.CalibrationDataReader):
     def __init__(self, samples):
-        self.feeds = iter([{"x": each} for each in samples])
+        self.feeds = iter([each if isinstance(each, dict) else {"x": each} for each in samples])
 
     def get_next(self):
         return next(self.feeds, None)

@@ -26,16 +26,9 @@ CASES = [(program, name) for program, names in FUNCTIONS.items() for name in nam
 
 
 def imported_networks():
-    onnx, ir = require_oracle("onnx"), require_oracle("iree.compiler.ir")
-    importer = require_oracle("iree.compiler.extras.onnx_importer")
-    functions = []
-    for network in NETWORKS:
-        model = onnx.shape_inference.infer_shapes(onnx.parser.parse_model(network))
-        info = importer.ModelInfo(model)
-        module = info.create_module(context=ir.Context()).operation
-        importer.NodeImporter.define_function(info.main_graph, module).import_all()
-        functions.append(str(module.regions[0].blocks[0].operations[0]))
-    return "\n".join(functions)
+    parser = require_oracle("onnx.parser")
+    modules = [iree.import_onnx(parser.parse_model(network)) for network in NETWORKS]
+    return "\n".join(str(module.regions[0].blocks[0].operations[0]) for module in modules)
 
 
 @cache

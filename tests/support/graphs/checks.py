@@ -1,18 +1,22 @@
 """Holds a build's results to an oracle's, and shrinks a graph on which they differ."""
 
+import random
 from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from tests.support import iree
 from tests.support.graphs.onnx import write_onnx
 from tests.support.graphs.tflite import write_tflite
-from tests.support.onnx_quantized import runtime_session
+from tests.support.onnx_quantized import quantized, runtime_session
 from tests.support.oracles import OracleError, run_micro_calls
 
-# The first three are .tflite models, for TFLite Micro. ONNX Runtime runs the others.
-FORMS = ("int8", "int16", "float32", "onnx", "onnx-open")
+_TFLITE_FORMS = ("int8", "int16", "float32")
+# ONNX Runtime is the others' oracle. Its quantiser makes "qdq", and IREE's importer makes "mlir".
+FORMS = (*_TFLITE_FORMS, "onnx", "onnx-open", "qdq", "mlir")
 _FLOAT_TOLERANCE = 1e-4  # of a result's largest element
+_QDQ_TOLERANCE = 0.05  # A value near a tie may round either way, and later layers pass that on.
 _LEAST_MAGNITUDE = 0.05  # A result may cancel to nothing, but its terms are near 1.
 
 
@@ -23,6 +27,7 @@ class Sample:
     calls: list
     expected: list
     bounds: dict = field(default_factory=dict)
+    tolerance: float = _FLOAT_TOLERANCE
 
     @property
     def telling_outputs(self):
@@ -33,35 +38,46 @@ class Sample:
 
 def sample_of(graph, form):
     """Raises OracleError if the oracle does not run it."""
-    if not form.startswith("onnx"):
+    if form in _TFLITE_FORMS:
         model, calls = write_tflite(graph, form)
         return Sample(graph.seed, model, calls, run_micro_calls(model, calls))
     model, calls, bounds = write_onnx(graph, is_open=form == "onnx-open")
+    names = [each.name for each in model.graph.input]
+    feeds = [dict(zip(names, each, strict=True)) for each in calls]
     try:
-        session = runtime_session(model)
-        names = [each.name for each in session.get_inputs()]
-        expected = [session.run(None, dict(zip(names, each, strict=True))) for each in calls]
-    except Exception as error:  # its errors share no base class
+        data = _quantized(model, feeds, graph.seed) if form == "qdq" else model.SerializeToString()
+        session = runtime_session(data)
+        expected = [session.run(None, each) for each in feeds]
+        if form == "mlir":
+            data = iree.lower(str(iree.import_onnx(model))).encode()
+    except Exception as error:  # these tools' errors share no base class
         raise OracleError(str(error)) from None
-    return Sample(graph.seed, model, calls, expected, bounds)
+    tolerance = _QDQ_TOLERANCE if form == "qdq" else _FLOAT_TOLERANCE
+    return Sample(graph.seed, data, calls, expected, bounds, tolerance)
 
 
-def _difference(actual, expected, is_exact):
+def _quantized(model, feeds, seed):
+    dice = random.Random(seed)
+    activations = dice.choice(("QInt8", "QUInt8"))
+    return quantized(model, feeds, activations=activations, per_channel=dice.random() < 0.5)
+
+
+def _difference(actual, expected, tolerance):
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
     margin = 0
-    if expected.dtype.kind == "f" and not is_exact:
-        margin = _FLOAT_TOLERANCE * max(np.abs(expected).max(), _LEAST_MAGNITUDE)
+    if expected.dtype.kind == "f":
+        margin = tolerance * max(np.abs(expected).max(), _LEAST_MAGNITUDE)
     errors = np.abs(actual.astype(np.float64) - expected)
     if count := np.count_nonzero(~(errors <= margin)):
         return f"differs in {count} of {errors.size}, by up to {errors.max():.3g} ({margin=:.3g})"
     return None
 
 
-def _first_difference(actual_calls, expected_calls, is_exact=False):
+def _first_difference(actual_calls, expected_calls, tolerance):
     for call, pair in enumerate(zip(actual_calls, expected_calls, strict=True)):
         for output, (actual, expected) in enumerate(zip(*pair, strict=True)):
-            if text := _difference(np.asarray(actual), expected, is_exact):
+            if text := _difference(np.asarray(actual), expected, tolerance):
                 return f"output {output} of call {call} {text}"
     return None
 
@@ -70,9 +86,9 @@ def wrong_result(sample, build, reached=None):
     """How the build's results are wrong, or None. Threads must not change a bit of them."""
     first, *others = build.run(sample, Counter() if reached is None else reached)
     for other in others:
-        if text := _first_difference(other, first, is_exact=True):
+        if text := _first_difference(other, first, tolerance=0):
             return f"with threads, {text}"
-    return _first_difference(first, sample.expected)
+    return _first_difference(first, sample.expected, sample.tolerance)
 
 
 def shrink(layers, fails):

@@ -43,7 +43,13 @@ class _Writer(Network):
 
     def __init__(self):
         super().__init__(opset=20)
-        self.inputs, self.sources = [], {}
+        self.inputs, self.sources, self.drawn = [], {}, {}
+
+    def weights(self, *shape, **spread):
+        """Layers may share them."""
+        if shape not in self.drawn or self.rng.random() < 0.7:
+            self.drawn[shape] = super().weights(*shape, **spread)
+        return self.drawn[shape]
 
     def flag(self):
         return self.rng.random() < 0.5
@@ -62,7 +68,7 @@ class _Writer(Network):
         return np.float32(self.rng.uniform(0.5, 1.5, shape) * self.rng.choice([-1, 1, 1], shape))
 
     def biases(self, count):
-        return [self.weights(count)] * (self.rng.random() < 0.75)
+        return [self.weights(count)] if self.rng.random() < 0.75 else []
 
     def write_input(self, shape):
         order = _channels_first(shape) if len(shape) == 4 else _as_drawn(shape)
@@ -178,7 +184,8 @@ class _Writer(Network):
             source, place = self.sources[extent]
             return self.op("Gather", self.op("Shape", source), np.int64([place]))
 
-        sizes = self.op("Concat", *(size(*each) for each in enumerate(shape)), axis=0)
+        sizes = [size(*each) for each in enumerate(shape)]
+        sizes = self.op("Concat", *sizes, axis=0) if opens else np.int64(shape)
         name = self.op("Reshape", self.in_order(x, _as_drawn(x.shape)), sizes)
         return _Stored(name, _as_drawn(shape), shape)
 
@@ -189,7 +196,8 @@ class _Writer(Network):
         return _Stored(self.op("Pad", x.name, amounts, np.float32(self.flag())), x.order, shape)
 
     def write_slice(self, x, shape, axis, start, stop, step):
-        bounds = np.int64([[start], [stop or 2**63 - 1], [x.order.index(axis)], [step]])
+        stop = int(np.sign(step)) * (2**63 - 1) if stop is None else stop
+        bounds = np.int64([[start], [stop], [x.order.index(axis)], [step]])
         return _Stored(self.op("Slice", x.name, *bounds), x.order, shape)
 
     def write_gather(self, x, shape, axis):
@@ -209,7 +217,7 @@ def _port(name, x):
 
 
 def write_onnx(graph, is_open):
-    """The model's bytes, the inputs of its calls, and the largest shape of each open input."""
+    """The model, the inputs of its calls, and the largest shape of each open input."""
     writer, results = _Writer(), {}
     for node in graph.nodes:
         writer.rng = np.random.default_rng([graph.seed, node.number])
@@ -224,7 +232,7 @@ def write_onnx(graph, is_open):
         [_port(x.name, x) for x in writer.inputs],
         [_port(writer.op("Identity", y.name), y) for y in outputs],
     ]
-    body = helper.make_graph(writer.nodes, "graph", *ports, writer.constants)
+    body = helper.make_graph(writer.nodes, "main", *ports, writer.constants)
     opsets = [helper.make_opsetid("", writer.opset)]
     model = helper.make_model(body, opset_imports=opsets, ir_version=10)
     shapes = {x.name: x.stored_shape for x in writer.inputs}
@@ -237,4 +245,4 @@ def write_onnx(graph, is_open):
         for name, shape in shapes.items()
         if any(isinstance(extent, Open) for extent in shape)
     }
-    return model.SerializeToString(), calls, bounds
+    return model, calls, bounds

@@ -252,7 +252,9 @@ def _part(s, x, axis, start, stop, step=1):
 def slice_(s, x):
     axis = s.randrange(len(x.shape))
     start, dropped = (s.randint(0, (least(x.shape[axis]) - 1) // 3) for _ in range(2))
-    return _part(s, x, axis, start, -dropped or None, s.pick(1, 1, 2))
+    if (step := s.pick(1, -1, 2)) < 0:
+        return _part(s, x, axis, -1 - start, dropped - 1 if dropped else None, step)
+    return _part(s, x, axis, start, -dropped or None, step)
 
 
 def gather(s, x):

@@ -170,7 +170,8 @@ class _Writer(Draw):
 
     def write_slice(self, x, shape, axis, start, stop, step):
         bounds = [(0, extent, 1) for extent in x.shape]
-        bounds[axis] = slice(start, stop, step).indices(x.shape[axis])
+        beyond = x.shape[axis] if step > 0 else -1 - x.shape[axis]
+        bounds[axis] = start, beyond if stop is None else stop, step
         inputs = [x, *map(self.constant, zip(*bounds, strict=True))]
         return self.operator("STRIDED_SLICE", inputs, self.like(x, shape), "StridedSlice")
 
