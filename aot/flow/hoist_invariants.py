@@ -8,6 +8,7 @@ feeds a contraction divides that one's results.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from aot.dialects import arith, linalg
 from aot.dialects.builder import Builder
@@ -28,6 +29,10 @@ from aot.options import Options
 _COSTLY = kinds("DIVF SQRT RSQRT EXP EXP2 EXPM1 LOG LOG2 LOG1P POWF TANH ERF SIN COS")
 # Below this, another dispatch costs more than it saves.
 _LEAST_REPEATS = 8
+# Added to a softmax's sum, it changes only an empty one.
+_NEGLIGIBLE = 2.0**-60
+
+_Quotient = Callable[[Builder, Value, Value], Value]
 
 
 def _repeats(generic: linalg.Generic, loops: frozenset[int]) -> bool:
@@ -65,6 +70,8 @@ def _is_norm(generic: linalg.Generic, value: Value) -> bool:
 
 def _is_softmax_sum(generic: linalg.Generic, value: Value) -> bool:
     """A sum of `exp(x - max(x))`, which lies between 1 and the number of its terms."""
+    if (raised := scalar_op(value, Kind.ADDF)) and (addend := arith.constant_of(raised.args[1])):
+        return addend.item() == _NEGLIGIBLE and _is_softmax_sum(generic, raised.args[0])
     sums = source_of(generic, value)
     if not isinstance(sums, linalg.Generic) or not is_float_sum(sums):
         return False
@@ -112,6 +119,13 @@ def _guarded_quotient(builder: Builder, total: Value, divisor: Value) -> Value:
     return builder.apply(Kind.SELECT, is_nan, 0, _quotient(builder, total, divisor))
 
 
+def _of_any_length(quotient: _Quotient) -> _Quotient:
+    """A sum over no terms is 0, and must not become 0 / 0."""
+    return lambda builder, total, divisor: quotient(
+        builder, total, builder.apply(Kind.ADDF, divisor, _NEGLIGIBLE)
+    )
+
+
 def _divide_after(contraction: linalg.Generic) -> bool:
     """`sum(p / s * v)` is `sum(p * v) / s`, which spares a pass over `p`."""
     start = generics.uniform_element(contraction.outputs[0])
@@ -147,7 +161,9 @@ def _divide_after(contraction: linalg.Generic) -> bool:
             (sums[0], sums[1].after(written.inverse())),
         ]
         shape = builder.shape(contraction.outputs[0])
-        body = _quotient if share is shares.yielded[0] else _guarded_quotient
+        body: _Quotient = _quotient if share is shares.yielded[0] else _guarded_quotient
+        if not all(new.static_extents()[type_.rank :]):
+            body = _of_any_length(body)
         divided = builder.tabulate(shape, type_.element, inputs, body)
         contraction.replace_with([divided])
         shares.erase()

@@ -187,6 +187,13 @@ def test_any_mixture_of_layers_and_shapes_keeps_its_results(seed):
     assert net.dispatches(*results)
 
 
+@pytest.mark.parametrize("length", [0, 5])
+def test_attention_over_a_length_that_may_be_zero_gives_no_nan(net, length):
+    net.SIZES = {"s": length}
+    *_, last = net.dispatches(net.matmul(net.softmax(net.input(3, "s")), net.input("s", 16)))
+    assert Kind.DIVF not in scalar_kinds(last)
+
+
 def test_a_broadcast_mask_is_computed_once_for_each_token(net):
     wide = net.reindex(net.input(9), (9, 9), ["d1"])
     mask = net.apply("arith.mulf", net.apply("math.absf", wide), -100.0)
