@@ -108,6 +108,15 @@ def test_classes_that_are_strings_are_refused():
         Lowered(data)
 
 
+def test_an_unknown_category_fails_the_call():
+    known = np.int64([[1, 5], [2, 7]])
+    data = exported(preprocessing.OneHotEncoder(), None, known)
+    lowered = Lowered(data)
+    assert_agrees(lowered(known), data, known)
+    with pytest.raises(aot.Error, match="unknown category"):
+        lowered(np.int64([[1, 5], [2, 6]]))
+
+
 def single_node(type_, dtype=np.float32, version=1, **attributes):
     net = Network("n", 2, dtype=dtype)
     result = net.op(type_, "x", domain=ML, **attributes)

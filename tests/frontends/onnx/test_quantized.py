@@ -128,10 +128,11 @@ def test_a_layer_on_exact_scales_rounds_as_onnx_defines(name):
 
 @pytest.mark.parametrize("scale", [1e-7, 0.003, 0.9, 1e5])
 def test_scales_far_apart_stay_within_a_step(scale):
-    net = Network(2, 4, 6, 6)
+    net = Network(2, 4, *(["side"] * 2 if scale == 0.9 else [6, 6]))
     x = through(net, "x", 0.02)
     names = "conv-relu-pool", "subtract", "multiply", "average"
-    reals = [*(LAYERS[name](net, x) for name in names), net.op("Softmax", x, axis=1)]
+    reals = [*(LAYERS[name](net, x) for name in names), net.op("GlobalAveragePool", x)]
+    reals += [net.op("Softmax", x, axis=axis) for axis in (1, 3)]
     outputs = [net.op("QuantizeLinear", each, np.float32(scale), np.int8(-7)) for each in reals]
     data, (sample,) = net.model(*outputs).SerializeToString(), net.samples(1)
     expected = runtime_session(data).run(None, {"x": sample})

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from aot.dialects import cf
 from aot.dialects.scalar_kinds import Kind
 from aot.errors import ModelError
 from aot.frontends.builders import normalization
 from aot.frontends.builders.contraction import Arithmetic, matmul
 from aot.frontends.builders.elementwise import elementwise
-from aot.frontends.builders.movement import concatenate, gather, sliced
+from aot.frontends.builders.movement import concatenate, gather, only_element, sliced
 from aot.frontends.builders.number import Formula, Number, element_at
 from aot.frontends.builders.quantization import Encoding, Epilogue
 from aot.frontends.builders.reduction import extreme, extreme_position, reduce
@@ -221,11 +222,14 @@ def one_hot_encoder(node: Node) -> Value:
     builder, categories = node.builder, numbers(node, "cats_int64s", np.int64)
     column = reshape(builder, node.value(), [*node.shape(), 1])
     node.require(categories.size, "it needs categories that are integers")
-    problem = "a program cannot fail on an unknown category; export with handle_unknown='ignore'"
-    node.require(node.attribute("zeros"), problem)
-    return elementwise(
-        builder, F32, [column, builder.tensor(categories)], lambda x, c: x.to(I64).equals(c)
-    )
+    inputs, last = [column, builder.tensor(categories)], node.rank()
+    flags = elementwise(builder, I32, inputs, lambda x, category: x.to(I64).equals(category))
+    if not node.attribute("zeros"):
+        found = reduce(builder, [flags], [last], 0, I32, Number.max)
+        least = only_element(builder, reduce(builder, [found], range(last), 1, I32, Number.min))
+        problem = f"OneHotEncoder {node.operator.label!r} is given an unknown category"
+        builder.add(cf.Assert(builder.apply(Kind.CMPI_NE, least, 0), problem))
+    return elementwise(builder, F32, [flags], lambda x: x)
 
 
 def _typed_list(node: Node, prefix: str) -> tuple[str, Array]:

@@ -19,6 +19,7 @@ from aot.frontends.builders.tensors import known_array, reshape, shapes_may_be_e
 from aot.frontends.builders.window import Slide
 from aot.frontends.onnx import schemas
 from aot.frontends.onnx.converters.convolutions import convolve
+from aot.frontends.onnx.converters.pooling import average_pool
 from aot.frontends.onnx.converters.products import matrix_product, plain_sums
 from aot.frontends.onnx.converters.quantization import flipped, widened
 from aot.frontends.onnx.converters.windows import channels_first, channels_last, paddings, window_of
@@ -26,6 +27,7 @@ from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.quantized.encodings import narrowest, signed
 from aot.frontends.onnx.quantized.layers import Weighting
 from aot.frontends.onnx.registry import INTERNAL, converter
+from aot.frontends.onnx.tensor import Tensor
 from aot.ir.attributes import Array
 from aot.ir.core import Size, Value
 from aot.ir.types import F32, I16, I32, I64
@@ -124,7 +126,11 @@ def integer_mean(node: Node) -> Value:
 @converter("IntegerAveragePool", domain=INTERNAL)
 def integer_average_pool(node: Node) -> Value:
     builder, original, (source, output) = node.builder, _original(node), _grids(node)
-    extents = node.static(node.shape()[2:], "the size of its image")
+    extents = node.shape()[2:]
+    if any(isinstance(each, Value) for each in extents):
+        reals = Tensor(np.dtype(np.float32), node.map(source.real, F32))
+        means = average_pool(dataclasses.replace(original, inputs=[reals]))
+        return elementwise(builder, node.element(), [means], output.quantized)
     kernel = original.attribute("kernel_shape")
     window = [each for each in window_of(original, extents, kernel) if isinstance(each, Slide)]
     counted = window
