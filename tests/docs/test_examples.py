@@ -1,0 +1,116 @@
+"""Runs the manual's sh, console and python blocks, a page at a time, beside a copy of examples/."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from aot import api
+from tests.support.hal_modules import require_board
+from tests.support.manual import PAGES, blocks, commands
+from tests.support.manual_session import compiling_once, file_name, run_command, run_python
+from tests.support.tools import REPOSITORY, require_oracle
+from tests.support.vulkan import require_vulkan
+
+SHELLS = ("sh", "console")
+BENCHMARK = "python -m benchmarks."
+
+# How a command or a Python block starts, and why it is not run here.
+NOT_RUN = {
+    "pip install": "it changes the environment; tests/test_installing.py installs the package",
+    "scripts/demo": "it makes an environment; other blocks have its commands",
+    "scripts/test": "it runs this test",
+    BENCHMARK: "it takes minutes; a test below checks that its module and flags exist",
+    "import torch": "PyTorch is too large for the tests' environment",
+}
+PAGES_NOT_RUN = {"examples/firmware/README.md": "tests/emit/test_firmware_example.py follows it"}
+
+
+def tosa_model(variables):
+    require_oracle("iree.compiler")
+    Path("model.mlir").write_text(
+        """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+          %y = tosa.abs %x : (tensor<4xf32>) -> tensor<4xf32>
+          return %y : tensor<4xf32>
+        }"""
+    )
+
+
+def onnx_model(variables):
+    onnx = require_oracle("onnx")
+    model = require_oracle("onnx.parser").parse_model(
+        """<ir_version: 8, opset_import: ["" : 17]>
+        negate (int64[batch, size] input_ids) => (int64[batch, size] y) { y = Neg(input_ids) }"""
+    )
+    onnx.save(model, "model.onnx")
+    variables.update(model=model, image=np.ones((1, 2), np.int64))
+
+
+# What stands in for the reader's own model, on the pages that speak of one.
+STAND_INS = {"docs/mlir.md": tosa_model, "docs/onnx.md": onnx_model}
+
+COMPILE = compiling_once()
+
+
+def is_run(text):
+    return not text.startswith(tuple(NOT_RUN))
+
+
+def all_commands():
+    shells = (block for page in PAGES for block in blocks(page) if block.language in SHELLS)
+    return [command.text for block in shells for command in commands(block)]
+
+
+def has_examples(page):
+    return any(block.language in (*SHELLS, "python") for block in blocks(page))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if has_examples(page) and page not in PAGES_NOT_RUN]
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    code = "".join(block.text for block in blocks(page))
+    if "cortex-m4" in code:
+        require_board("cortex-m4")
+    if "--target vulkan" in code:
+        require_vulkan()
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(api, "compile", COMPILE)
+    variables = {}
+    if page in STAND_INS:
+        STAND_INS[page](variables)
+
+    for block in blocks(page):
+        if block.language in SHELLS:
+            for command in commands(block):
+                if is_run(command.text):
+                    run_command(command)
+        elif block.language == "python" and is_run(block.text):
+            run_python(block, variables)
+        elif name := file_name(block):
+            Path(name).write_text(block.text)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_each_block_says_what_it_is(page):
+    """test_fragments.py has those of C and MLIR. `text` is for what is no example."""
+    known = (*SHELLS, "python", "c", "mlir", "text")
+    assert [block.line for block in blocks(page) if block.language not in known] == []
+
+
+def test_each_exception_is_needed():
+    texts = [*all_commands(), *(block.text for page in PAGES for block in blocks(page))]
+    assert [start for start in NOT_RUN if not any(each.startswith(start) for each in texts)] == []
+    assert {*PAGES_NOT_RUN, *STAND_INS} <= {*PAGES}
+
+
+@pytest.mark.parametrize("text", [each for each in all_commands() if each.startswith(BENCHMARK)])
+def test_a_benchmark_has_the_flags_that_are_shown(text):
+    _, _, module, *words = shlex.split(text, comments=True)
+    source = (REPOSITORY / f"{module.replace('.', '/')}.py").read_text()
+    flags = re.findall(r"(?<!\S)--[\w-]+", " ".join(words))
+    assert [flag for flag in flags if f'"{flag}"' not in source] == []

@@ -1,0 +1,49 @@
+"""The manual's links lead somewhere, and it leaves out no page, command, flag or target."""
+
+import importlib
+import re
+
+import pytest
+
+from aot.cli.main import COMMANDS
+from aot.cli.parser import Parser
+from tests.support.command import run_aot
+from tests.support.manual import PAGES, anchors, links, page_text
+from tests.support.tools import REPOSITORY
+
+FLAG = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
+
+
+def resolves(page, link):
+    path, _, anchor = link.partition("#")
+    target = ((REPOSITORY / page).parent / path).resolve() if path else REPOSITORY / page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_resolve(page):
+    local = (link for link in links(page) if not link.startswith("https://"))
+    assert [link for link in local if not resolves(page, link)] == []
+
+
+def test_the_readme_links_to_every_page():
+    linked = {link.partition("#")[0] for link in links("README.md")}
+    assert {page for page in PAGES if page.startswith("docs/")} - linked == set()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_is_documented(name):
+    assert f"| `aot {name} " in page_text("docs/cli.md")
+    parser = Parser(f"aot {name}", None)
+    importlib.import_module(f"aot.cli.commands.{name.replace('-', '_')}").add_arguments(parser)
+    options = re.findall(r"^  (-.*?)(?:  |$)", parser.format_help(), re.MULTILINE)
+    flags = set(FLAG.findall(" ".join(options))) - {"-h"}
+    manual = "".join(map(page_text, PAGES)).replace("_", "-")
+    assert "--flagfile" in flags
+    assert flags - set(FLAG.findall(manual)) == set()
+
+
+def test_every_target_is_documented():
+    rows = re.findall(r"^(\S+)  +\S", run_aot("targets").out, re.MULTILINE)[1:]
+    assert "cortex-m4" in rows
+    assert [name for name in rows if f"`{name}`" not in page_text("docs/targets.md")] == []
