@@ -15,7 +15,7 @@ const char *aot_status_text(aot_status_t status) {
       "an assertion failed",
       "the self-test failed",
       "the list of buffers is full",
-#if defined(__linux__) || defined(__x86_64__) /* nothing else is asked */
+#if defined(__linux__) || defined(__x86_64__) /* firmware never gets these two */
       "the CPU lacks a feature",
       "the GPU cannot run the model",
 #endif

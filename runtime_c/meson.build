@@ -16,9 +16,7 @@ if host_machine.system() == 'linux'
     vulkan_sources += f'vulkan/aot_vulkan@part@.c'
   endforeach
   static_library('aot_vulkan', vulkan_sources, c_args: ['-Wconversion', '-Wshadow'])
-endif
 
-if host_machine.system() == 'linux'
   thread_pool = static_library(
     'aot_thread_pool',
     'aot_thread_pool.c',

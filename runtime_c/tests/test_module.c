@@ -20,7 +20,12 @@ static void test_every_status_has_its_text(void) {
   CHECK(strcmp(aot_status_text(AOT_OK), "success") == 0);
   CHECK(strstr(aot_status_text(AOT_ERROR_OVERLAP), "overlap"));
   CHECK(strstr(aot_status_text(AOT_ERROR_SELF_TEST), "self-test"));
-  CHECK(strstr(aot_status_text(AOT_ERROR_LIST_FULL + 1), "unknown"));
+  CHECK(strstr(aot_status_text(AOT_ERROR_LIST_FULL), "full"));
+#if defined(__linux__) || defined(__x86_64__) /* firmware spends no flash on these */
+  CHECK(strstr(aot_status_text(AOT_ERROR_CPU), "CPU"));
+  CHECK(strstr(aot_status_text(AOT_ERROR_DEVICE), "GPU"));
+#endif
+  CHECK(strstr(aot_status_text(AOT_ERROR_DEVICE + 1), "unknown"));
   CHECK(strstr(aot_status_text(-1), "unknown"));
 }
 
