@@ -4,7 +4,6 @@ import hashlib
 import importlib.metadata
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +29,6 @@ IREE_FLAGS = (
 class Contender:
     call: Callable[[], object]
     result: np.ndarray
-    compile_seconds: float = 0.0
 
 
 def litert(model, array):
@@ -50,7 +48,7 @@ def iree_module(model, array, *, data_tiling):
 
 def iree_contender(model, arrays, flags, driver):
     """`model` is the bytes of a .tflite file, or MLIR text."""
-    binary, seconds = _compile_with_iree(model, flags)
+    binary = _compile_with_iree(model, flags)
     config = iree.Config(driver)
     module = iree.VmModule.copy_buffer(config.vm_instance, binary)
     context = iree.VmContext(config.vm_instance, [*config.default_vm_modules, module])
@@ -67,7 +65,7 @@ def iree_contender(model, arrays, flags, driver):
         return results
 
     view = call().get_as_object(0, iree.HalBufferView)
-    return Contender(call, _on_host(config.device, view), seconds)
+    return Contender(call, _on_host(config.device, view))
 
 
 def _mapped_buffer(device, like):
@@ -95,21 +93,20 @@ def _on_host(device, view):
 
 
 def _compile_with_iree(model, flags):
-    """The module, and how long `iree-compile` took when it made it."""
+    """The module's bytes, which are kept for the next run."""
     settings = repr((flags, importlib.metadata.version("iree-base-compiler"), cpu_name()))
     is_text = isinstance(model, str)
     content = model.encode() if is_text else model
     stem = CACHE / hashlib.sha256(content + settings.encode()).hexdigest()[:16]
-    binary, timing = map(stem.with_suffix, (".vmfb", ".time"))
-    if not timing.exists():
+    binary, draft = map(stem.with_suffix, (".vmfb", ".draft"))
+    if not binary.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         source = stem.with_suffix(".mlir") if is_text else convert_to_tosa(model, stem)
         if is_text:
             source.write_text(model)
-        started = time.perf_counter()
-        subprocess.run([TOOLS / "iree-compile", source, *flags, "-o", binary], check=True)
-        timing.write_text(str(time.perf_counter() - started))
-    return binary.read_bytes(), float(timing.read_text())
+        subprocess.run([TOOLS / "iree-compile", source, *flags, "-o", draft], check=True)
+        draft.replace(binary)
+    return binary.read_bytes()
 
 
 def convert_to_tosa(model, stem):
