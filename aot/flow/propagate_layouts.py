@@ -161,7 +161,7 @@ def _split_before_slicing(op: flow.Reshape) -> Sequence[Value] | None:
     if refinement is None or refinement.merges or not refinement.splits:
         return None
     groups = dict(zip(kept_axes(part.sizes, op.source.tensor_type), refinement.source, strict=True))
-    splits: dict[int, tuple[int, int, list[int]]] = {}
+    splits: dict[int, tuple[Size, Size, list[Size]]] = {}
     for axis, group in groups.items():
         if len(group) > 1:
             extent, offset = whole.shape[axis], part.offsets[axis]

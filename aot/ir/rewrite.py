@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
 from typing import Any
 
 from aot.ir.core import Block, Op, Value
@@ -35,11 +34,7 @@ def apply_patterns(root: Op, patterns: Sequence[Pattern]) -> bool:
 
     Returns whether any pattern fired.
     """
-
-    @cache
-    def rewrites_for(class_: type[Op]) -> list[_Rewrite]:
-        return [rewrite for kind, rewrite in patterns if issubclass(class_, kind)]
-
+    by_class: dict[type[Op], list[_Rewrite]] = {}
     has_fired = False
     pending = dict.fromkeys(reversed(list(root.walk())[1:]))
     while pending:
@@ -51,7 +46,10 @@ def apply_patterns(root: Op, patterns: Sequence[Pattern]) -> bool:
             pending.update(dict.fromkeys([outer, *_producers(op)]))
             op.erase()
             continue
-        rewrites = rewrites_for(type(op))
+        if (rewrites := by_class.get(type(op))) is None:
+            rewrites = by_class[type(op)] = [
+                each for kind, each in patterns if isinstance(op, kind)
+            ]
         if rewrites and (touched := _try_patterns(op, rewrites)) is not None:
             pending.update(dict.fromkeys([outer, *reversed(touched)]))
             has_fired = True
