@@ -10,6 +10,7 @@ from aot.ir.types import F32, F64
 from aot.kernels.multiply_accumulate import scalar_op
 
 _STEPS = kinds("FLOOR CEIL ROUND ROUNDEVEN TRUNC FPTOSI FPTOUI BITCAST REMF CMPF_OEQ CMPF_UEQ")
+_ORDERINGS = kinds("CMPF_OGT CMPF_OGE CMPF_OLT CMPF_OLE CMPF_UGT CMPF_UGE CMPF_ULT CMPF_ULE")
 _VIEWS = (flow.Reshape, tensor.ExtractSlice, tensor.InsertSlice, tensor.Pad)
 
 
@@ -23,16 +24,30 @@ def is_float_sum(op: Op | Block) -> bool:
     )
 
 
+def _is_step(op: arith.Scalar) -> bool:
+    """An ordering is one too, unless it only chooses one of its own sides, as in a leaky ReLU."""
+    if op.kind not in _ORDERINGS:
+        return op.kind in _STEPS
+    sides = {arg for arg in op.args if not arith.constant_of(arg)}
+    return not all(
+        isinstance(user, arith.Scalar)
+        and user.kind is Kind.SELECT
+        and not sides.isdisjoint(user.args)
+        for user in op.result.users
+    )
+
+
 def feeds_a_step(generic: linalg.Generic) -> bool:
     """Whether a last bit of what `generic` computes could decide a rounding before the next sum.
 
-    Whole numbers add up exactly in any order, and a program may count on `floor(6.0 / 3)`.
+    Whole numbers add up exactly in any order, and a program may count on `floor(6.0 / 3)`,
+    or on `41.0 / 41 >= 1`.
     """
     pending: list[Op] = [generic]
     seen = set(pending)
     while pending:
         op = pending.pop()
-        if any(each.kind in _STEPS for each in op.find(arith.Scalar)):
+        if any(map(_is_step, op.find(arith.Scalar))):
             return True
         users = [user for result in op.results for user in result.users if user not in seen]
         seen.update(users)

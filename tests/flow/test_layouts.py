@@ -210,6 +210,15 @@ def test_a_division_stays_exact_where_its_last_bit_matters(net):
         assert [arith.constant_of(op.args[0]) for op in divisions] == [None]
 
 
+@pytest.mark.parametrize(("chosen", "is_exact"), [("%one", True), ("%a", False)])
+def test_a_threshold_sees_an_exact_quotient_but_a_rectifier_need_not(net, chosen, is_exact):
+    shares = net.apply("arith.divf", net.matmul(net.input(4, 3), net.constant(3, 16)), 41.0)
+    body = f"""%zero = arith.constant 0.0 : f32; %one = arith.constant 1.0 : f32;
+        %is = arith.cmpf oge, %a, %zero : f32; %r = arith.select %is, {chosen}, %zero : f32"""
+    (dispatch,) = net.dispatches(net.map(body, shares))
+    assert (Kind.DIVF in scalar_kinds(dispatch)) == is_exact
+
+
 def test_shared_weights_are_not_copied_to_be_scaled(net):
     weights, x = net.constant(3, 4), net.input(5, 3)
     scaled = net.apply("arith.mulf", net.matmul(x, weights), 0.7)
