@@ -30,3 +30,10 @@ def test_with_shapes_set(name):
 @pytest.mark.parametrize("name", [*CONTROL, "positions and a causal mask", next(iter(IMAGES))])
 def test_compiled_for_any_sizes(name):
     assert_matches_runtime(model_named(name), *SIZES, prepare=onnx_backend.prepare)
+
+
+@pytest.mark.parametrize("bounds", [(-1, 1, 1), (0, -2, -1), (0, -1, 1 << 40), (-1, -2, -1)])
+def test_a_slice_of_at_most_one_element_is_empty_where_it_should_be(bounds):
+    constants = ", ".join(f"int64[1] b{n} = {{{each}}}" for n, each in enumerate(bounds))
+    model = parse(f"(float[n] x) => (float[m] y) <{constants}> {{ y = Slice(x, b0, b1, , b2) }}")
+    assert_matches_runtime(model, {"n": 1}, {"n": 2}, {"n": 5})

@@ -48,8 +48,14 @@ def _selected(
         distance = builder.minus(first, last)
     count = builder.size(Kind.MAXSI, builder.size(Kind.CEILDIVSI, distance, abs(step)), 0)
     # One element of a dynamic axis must broadcast later, so that axis may not be empty.
-    is_single = isinstance(start, int) and isinstance(end, int) and builder.bounds(count)[1] == 1
-    return first, 1 if is_single and start in (0, -1) else count
+    is_single = (
+        isinstance(start, int)
+        and isinstance(end, int)
+        and builder.bounds(count)[1] == 1
+        and start in (0, -1)
+        and all(range(size)[start:end:step] for size in (1, BEYOND_ANY_EXTENT))
+    )
+    return first, 1 if is_single else count
 
 
 @converter("Slice", moves=FIRST)
