@@ -121,7 +121,10 @@ class _Writer(Network):
 
     def write_matmul(self, x, y, shape, scale):
         order = _as_drawn(shape)
-        name = self.op("MatMul", self.in_order(x, order), self.in_order(y, order))
+        operands = [self.in_order(each, order) for each in (x, y)]
+        if scale != 1 and self.flag():
+            operands, scale = [self.op("Mul", n, np.float32(scale**0.5)) for n in operands], 1
+        name = self.op("MatMul", *operands)
         if scale != 1:
             type_, number = ("Mul", scale) if self.flag() else ("Div", 1 / scale)
             name = self.op(type_, name, np.float32(number))

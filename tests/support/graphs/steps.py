@@ -346,7 +346,11 @@ def attention(s, x):
     if not _fits(scores_shape) or not _fits(scores_shape, depth, s.most_products):
         return None
     source = s.pick(x, normalize(s, x) or x)
-    projections = [dense(s, source, heads * depth) for _ in range(3)]
+    width = heads * depth
+    if s.chance(0.4) and (whole := dense(s, source, 3 * width)):
+        projections = [_part(s, whole, 2, n * width, (n + 1) * width) for n in range(3)]
+    else:
+        projections = [dense(s, source, width) for _ in range(3)]
     if not all(projections):
         return None
     orders = (0, 2, 1, 3), (0, 2, 3, 1), (0, 2, 1, 3)
@@ -358,7 +362,7 @@ def attention(s, x):
     if s.chance(0.3):
         scores = binary(s, scores, s.add("input", [], (batch, 1, 1, length)), "add")
     y = s.add("matmul", [softmax(s, scores) or scores, values], queries.shape, scale=1.0)
-    y = reshape(s, transpose(s, y, (0, 2, 1, 3)), (batch, length, heads * depth))
+    y = reshape(s, transpose(s, y, (0, 2, 1, 3)), (batch, length, width))
     y = dense(s, y, channels)
     return y and binary(s, x, y, "add")
 
