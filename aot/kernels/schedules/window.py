@@ -86,9 +86,9 @@ def window_axis(
     if sum(tap_loop in each.index.dims for each in access.axes) > 1:
         return None
     stride, dilation = (axis.index.coefficient(each) or 0 for each in (loop, tap_loop))
-    if stride < 0 or dilation < 0:
+    unit = math.gcd(stride, dilation)  # 0 if the index is not linear in either loop
+    if stride < 0 or dilation < 0 or not unit:
         return None
-    unit = math.gcd(stride, dilation)
     outputs, taps = (1 if each == NO_LOOP else nest.iterations([each]) for each in (loop, tap_loop))
     stride, dilation = stride // unit or 1, dilation // unit or 1
     positions = (outputs - 1) * stride + (taps - 1) * dilation + 1

@@ -212,3 +212,23 @@ def test_a_gather_of_whole_rows_clamps_its_indices():
     for name, size in sizes.items():
         expected = table[[3, 0, 4, 4]][:, np.minimum(np.arange(size), 18)]
         np.testing.assert_array_equal(model[name](table, np.int32([3, -7, 4, 99])), expected)
+
+
+@pytest.mark.parametrize("row", ["i floordiv 2", "i mod 4"])
+def test_a_product_that_repeats_its_rows_is_no_window(row):
+    twins = Twins(f"""
+    func.func @main(%a: tensor<4x8xf32>, %b: tensor<8x16xf32>, %c: tensor<8x16xf32>)
+        -> tensor<8x16xf32> {{
+      %r = linalg.generic {{
+          indexing_maps = [affine_map<(i, j, k) -> ({row}, k)>, affine_map<(i, j, k) -> (k, j)>,
+                           affine_map<(i, j, k) -> (i, j)>],
+          iterator_types = ["parallel", "parallel", "reduction"]}}
+          ins(%a, %b : tensor<4x8xf32>, tensor<8x16xf32>) outs(%c : tensor<8x16xf32>) {{
+        ^bb0(%x: f32, %y: f32, %total: f32):
+          %product = arith.mulf %x, %y : f32
+          %sum = arith.addf %total, %product : f32
+          linalg.yield %sum : f32
+      }} -> tensor<8x16xf32>
+      return %r : tensor<8x16xf32>
+    }}""")
+    twins.call("main", *twins.arguments("main"))
