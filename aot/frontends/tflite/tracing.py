@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from aot.dialects import flow, stream
 from aot.dialects.builder import Builder
@@ -21,11 +21,20 @@ def select_traced(model: Model, patterns: Sequence[str], module: Module) -> froz
         for each in _computed(graph)
         if each.type in COMPILED_TYPES
     ]
-    names = select_names(patterns, {tensor.name for tensor in tensors})
+    known = {tensor.name for tensor in tensors}
+    names = select_names([name for each in patterns for name in _meant(each, known, model)], known)
     traced = [tensor for tensor in tensors if tensor.name in names]
     if unsigned := tuple(tensor.name for tensor in traced if tensor.type.startswith("uint")):
         module.attributes[stream.UNSIGNED_TRACES] = unsigned
     return frozenset(traced)
+
+
+def _meant(pattern: str, known: Collection[str], model: Model) -> list[str]:
+    """A signature's name for an input or an output stands for its tensor's, if that is no clash."""
+    if any(pattern in name for name in known):
+        return [pattern]
+    ports = (port for each in model.signatures for port in (*each.inputs, *each.outputs))
+    return [tensor.name for name, tensor in ports if name == pattern] or [pattern]
 
 
 def _computed(graph: Subgraph) -> list[Tensor]:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ from tests.support.oracles import (
     run_micro,
     unpack,
 )
-from tests.support.samples import SCALE_ADD
+from tests.support.samples import DIGITS, SCALE_ADD
 from tests.support.tflite_models import Graph, small_classifier
 from tests.support.tools import require_tools
 
@@ -48,6 +50,11 @@ def test_every_layer_equals_tflite_micros(target, tools):
     assert [key for key, _ in traces] == ["image", *NAMES]
     for (_, actual), expected in zip(traces, [*inputs, *layers], strict=True):
         np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_an_input_or_an_output_is_found_by_its_name_in_the_signature():
+    printed = aot.compile(DIGITS, trace=["pixels", "scores"], compile_to="input")
+    assert re.findall(r'flow.tensor.trace "(\w+)"', printed) == ["t0", "softmax"]
 
 
 def test_unsigned_tensors_are_traced_as_the_file_states_them():
