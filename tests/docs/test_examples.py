@@ -10,7 +10,7 @@ import pytest
 
 from aot import api
 from tests.support.hal_modules import require_board
-from tests.support.manual import PAGES, blocks, commands
+from tests.support.manual import PAGES, Command, blocks, commands
 from tests.support.manual_session import compiling_once, file_name, run_command, run_python
 from tests.support.tools import REPOSITORY, require_oracle
 from tests.support.vulkan import require_vulkan
@@ -100,6 +100,20 @@ def test_each_block_says_what_it_is(page):
     """test_fragments.py has those of C and MLIR. `text` is for what is no example."""
     known = (*SHELLS, "python", "c", "mlir", "text")
     assert [block.line for block in blocks(page) if block.language not in known] == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        Command("aot targets no-such-target"),
+        Command("aot targets", "host  another description\n...\n"),
+        Command("echo 12", "13\n"),
+        Command("false"),
+    ],
+)
+def test_a_wrong_example_is_noticed(command):
+    with pytest.raises(AssertionError):
+        run_command(command)
 
 
 def test_each_exception_is_needed():
