@@ -12,6 +12,7 @@ from aot.dialects.scalar_kinds import Kind
 from aot.frontends.builders.number import Number, element_at, loop_counter, size_number
 from aot.frontends.builders.tensors import (
     Sizes,
+    check_when_run,
     element_of,
     require,
     reshape,
@@ -121,6 +122,8 @@ def concatenate(builder: Builder, parts: Sequence[Value], axis: int) -> Value:
     joined[axis] = 0
     for shape in shapes:
         joined[axis] = builder.size(Kind.ADDI, joined[axis], shape[axis])
+        for other in (each for each in range(len(shape)) if each != axis):
+            check_when_run(builder, shape[other], joined[other], problem)
     type_ = tensor_type_of(joined, element_of(kept[0]))
     return reshape_to_known(
         builder, builder.value(tensor.Concat(kept, axis, types=[type_])), joined

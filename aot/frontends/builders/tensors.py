@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from aot.dialects import arith, linalg, scf
+from aot.dialects import arith, cf, linalg, scf
 from aot.dialects.builder import Builder, tensor_type_of
+from aot.dialects.scalar_kinds import Kind
 from aot.errors import ModelError
 from aot.ir.attributes import Array
 from aot.ir.core import Op, Size, Value
@@ -35,6 +36,13 @@ def may_be_equal(*sizes: Size) -> bool:
 def shapes_may_be_equal(*shapes: Sizes) -> bool:
     have_one_rank = len({len(shape) for shape in shapes}) <= 1
     return have_one_rank and all(may_be_equal(*sizes) for sizes in zip(*shapes, strict=True))
+
+
+def check_when_run(builder: Builder, left: Size, right: Size, problem: str) -> None:
+    """Makes a call fail unless two sizes that may be equal are so."""
+    if left != right:
+        are_equal = builder.apply(Kind.CMPI_EQ, builder.index(left), right)
+        builder.add(cf.Assert(are_equal, problem))
 
 
 def element_of(value: Value) -> ScalarType:

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from aot.dialects import cf, func
-from aot.dialects.scalar_kinds import Kind
+from aot.dialects import func
 from aot.errors import ModelError, UsageError, did_you_mean
+from aot.frontends.builders.tensors import check_when_run
 from aot.frontends.onnx.model import Port
 from aot.frontends.onnx.sizes import SizeBuilder
 from aot.frontends.onnx.support import Refusals
@@ -121,7 +121,7 @@ class Arguments:
                 message = (
                     f"dimension {axis} of {port.name!r} differs from the others named {name!r}"
                 )
-                self._builder.add(cf.Assert(self._builder.apply(Kind.CMPI_EQ, own, first), message))
+                check_when_run(self._builder, own, first, message)
                 self._builder.state_dim(argument, axis, first)
         return tensor
 

@@ -53,6 +53,9 @@ def check_signature(operator: Operator, schema: OpSchema) -> None:
     ):
         if not least <= len(names) <= most:
             raise ModelError(f"it cannot have {len(names)} {what}")
+    for name, parameter in zip(operator.inputs, schema.inputs, strict=False):
+        if not name and parameter.option == OpSchema.FormalParameterOption.Single:
+            raise ModelError(f"it needs its input {parameter.name}")
     for name, each in schema.attributes.items():
         if each.required and name not in operator.attributes:
             raise ModelError(f"it needs the attribute {name!r}")

@@ -49,6 +49,28 @@ def test_bounds_are_shared_and_dimensions_of_one_name_must_agree():
         model(ones, ones[:, :2], unused)
 
 
+@pytest.mark.parametrize(
+    "nodes", ["y = Add(a, b)", "s = Shape(b)  y = Expand(a, s)", "y = Concat<axis = 1>(b, a)"]
+)
+def test_dynamic_dimensions_that_must_be_equal_are_checked(nodes):
+    prepared = Interpreted(parse(f"(float[N,2] a, float[T,2] b) => (float[] y) {{ {nodes} }}"))
+    one, three = (np.ones((rows, 2), np.float32) for rows in (1, 3))
+    assert len(prepared.run([three, three]).y) == 3
+    with pytest.raises(aot.RunError):
+        prepared.run([one, three])
+
+
+def test_indices_far_out_of_range_are_clamped():
+    prepared = Interpreted(parse("(float[3] x, int64[2] i) => (float[] y) { y = Gather(x, i) }"))
+    assert prepared.run([np.arange(3, dtype=np.float32), [1 << 32, -1 << 40]]).y.tolist() == [2, 0]
+
+
+def test_outputs_may_repeat_or_be_inputs():
+    model = parse("(float[2] x) => (float[2] x, float[2] y, float[2] y) { y = Neg(x) }")
+    results = aot.compile(model.SerializeToString()).load()(np.ones(2, np.float32))
+    np.testing.assert_array_equal(results, [[1, 1], [-1, -1], [-1, -1]])
+
+
 def test_a_bound_input_decides_a_shape():
     text = "(float[6] x, int64[2] s) => (float[] y) { y = Reshape(x, s) }"
     assert "give 's' with --bind" in refusal(text)
@@ -104,6 +126,7 @@ def test_every_refusal_is_reported_at_once():
         ("y = Neg(x)  y = Abs(x)", 21, "two of its tensors are named 'y'"),
         ("y = Add(x, i)", 21, "both float32 and int64"),
         ("y = Add(x)", 21, "cannot have 1 inputs"),
+        ('y = Pad(x, "")', 21, "needs its input pads"),
         ("y = MatMul(x, x)", 21, "rows of 3 meet columns of 2"),
         ("y = Softmax<axis = 2>(x)", 21, "axis 2 does not exist"),
         ("y = Softmax<axis = 1.0>(x)", 21, "must be of type INT"),

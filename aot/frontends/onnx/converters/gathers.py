@@ -27,6 +27,7 @@ from aot.frontends.onnx.converters.shapes import FIRST
 from aot.frontends.onnx.converters.slicing import from_front, part
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.sizes import BEYOND_ANY_EXTENT
 from aot.frontends.onnx.tensor import INT64
 from aot.ir.affine import AffineMap, dims
 from aot.ir.core import Block, Region, Size, Value
@@ -51,9 +52,10 @@ def _positions(node: Node, extents: Sizes) -> Value:
         for entry, extent in enumerate(extents[1:], 1):
             is_it = loop_counter(index.builder, node.rank(1) - 1).equals(entry)
             result = is_it.select(_wrapped(index, extent), result)
-        return result
+        # An index far out of range must stay so where `index` has 32 bits.
+        return result.clamp(-1, BEYOND_ANY_EXTENT) if result.type == I64 else result
 
-    return elementwise(builder, node.element(1), [node.value(1)], position)
+    return elementwise(builder, I32, [node.value(1)], position)
 
 
 @converter("Gather", moves=FIRST)

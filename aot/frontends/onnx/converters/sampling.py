@@ -160,7 +160,7 @@ def roi_align(node: Node) -> Value:
             )
 
         result = _fold(counts[0], zero if is_mean else zero.constant(-float("inf")), row)
-        count = counts[0] * counts[1]
+        count: Number = counts[0] * counts[1]
         return (count > 0).select(result / count if is_mean else result, 0)
 
     boxes = node.value(1)

@@ -11,7 +11,7 @@ from aot.dialects.scalar_kinds import Kind
 from aot.frontends.builders import movement
 from aot.frontends.builders.elementwise import broadcast, broadcast_shape
 from aot.frontends.builders.number import loop_counter
-from aot.frontends.builders.tensors import may_be_equal, reshape, shape_text
+from aot.frontends.builders.tensors import check_when_run, may_be_equal, reshape, shape_text
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.reader import dtype_of
 from aot.frontends.onnx.registry import converter
@@ -81,6 +81,10 @@ def transpose(node: Node) -> Value:
 @converter("Expand", moves=FIRST)
 def expand(node: Node) -> Value:
     after = broadcast_shape(node.builder, [node.shape(), node.sizes(1)])
+    for own, wanted in zip(node.shape()[::-1], node.sizes(1)[::-1], strict=False):
+        if isinstance(own, Value) and wanted != 1:
+            problem = f"Expand {node.operator.label!r} cannot stretch a dynamic dimension"
+            check_when_run(node.builder, own, wanted, problem)
     source = node.value()
     return source if list(after) == node.shape() else broadcast(node.builder, source, after)
 
