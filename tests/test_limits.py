@@ -1,8 +1,10 @@
 """Input past a limit is refused at once, under a cap on time and memory."""
 
 import io
+import itertools
 import re
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +86,20 @@ def test_the_largest_rank_and_size_compile():
     for type_ in (f"tensor<{'1x2x' * 16}f32>", f"tensor<{limits.MAX_ELEMENTS}xi8>"):
         with capped():
             assert aot.compile(identity(type_).encode(), kernels="c").manifest["functions"]
+
+
+def test_a_chain_of_slices_that_is_deeper_than_the_stack():
+    count = sys.getrecursionlimit() + 1
+    types = [f"tensor<{count + 2 - n}xi32>" for n in range(count + 1)]
+    body = "".join(
+        f"%v{n + 1} = tensor.extract_slice %v{n}[1] [{count + 1 - n}] [1] : {whole} to {part}\n"
+        for n, (whole, part) in enumerate(itertools.pairwise(types))
+    )
+    text = (
+        f"func.func @f(%v0: {types[0]}) -> {types[-1]} {{ {body} return %v{count} : {types[-1]} }}"
+    )
+    model = aot.compile(text.encode(), kernels="c").load()
+    assert model(np.arange(count + 2, dtype=np.int32)).tolist() == [count, count + 1]
 
 
 def test_an_arena_past_the_address_space():

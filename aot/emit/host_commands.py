@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+import functools
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -62,13 +63,25 @@ class Commands:
         return self.out.scalar(value)
 
     def address(self, buffer: Value) -> Address:
+        offsets = []  # gathered in a loop, since slices of slices can nest deeper than the stack
+        while isinstance(op := buffer.owner, hal.Subspan) and self._in_fast_bank(op) is None:
+            offsets.append(op.offset)
+            buffer = op.source
+        return functools.reduce(self._moved, reversed(offsets), self.origin(buffer))
+
+    def _in_fast_bank(self, op: hal.Subspan) -> int | None:
+        """Its offset in the fast bank, if it lies there."""
         split = self.globals.fast_bank_offset
+        if split and isinstance(op.source.owner, hal.Arena) and isinstance(op.offset, int):
+            return op.offset - split if op.offset >= split else None
+        return None
+
+    def origin(self, buffer: Value) -> Address:
+        """The address of a buffer that is not found from another's."""
         match buffer.owner:
-            case hal.Subspan(Value(owner=hal.Arena()), int(offset)) if split and offset >= split:
+            case hal.Subspan() as op if (offset := self._in_fast_bank(op)) is not None:
                 self.out.read.add("fast_bank")
-                return Address("fast_bank", offset - split)
-            case hal.Subspan(source, offset):
-                return self.element(source, offset, 1)
+                return Address("fast_bank", offset)
             case hal.GlobalBuffer(target) if target.root in self.globals.constants:
                 return Address(self.globals.constants[target.root], is_constant=True)
             case hal.GlobalBuffer(target) as op:
@@ -82,7 +95,10 @@ class Commands:
         return Address(self.out.variable(buffer), is_constant=buffer in self.read_only)
 
     def element(self, buffer: Value, index: Size, element_bytes: int) -> Address:
-        start, known = self.address(buffer), arith.static_size(index)
+        return self._moved(self.address(buffer), index, element_bytes)
+
+    def _moved(self, start: Address, index: Size, element_bytes: int = 1) -> Address:
+        known = arith.static_size(index)
         if known is not None:
             return Address(start.base, start.offset + known * element_bytes, start.is_constant)
         scale = f" * {element_bytes}" if element_bytes > 1 else ""
@@ -285,10 +301,8 @@ class Commands:
                     self.out.length(next(dims) if size is None else size) for size in type_.shape
                 ]
                 entries.append(self.tensor(source, type_.element, extents))
-            key, tensors = (
-                c_text.string(op.key),
-                self.out.array("const aot_tensor_t", "tensors", entries),
-            )
+            key = c_text.string(op.key)
+            tensors = self.out.array("const aot_tensor_t", "tensors", entries)
             self.before_trace(tensors, len(entries))
             self.out.call("module->trace", "module->trace_context", key, tensors, str(len(entries)))
         words = sum(5 + type_.rank for type_ in op.tensor_types)

@@ -37,13 +37,13 @@ class VulkanCommands(Commands):
             if name != "vulkan":
                 self.out.may_be_unread(name)
 
-    def address(self, buffer: Value) -> Address:
+    def origin(self, buffer: Value) -> Address:
         if isinstance(op := buffer.owner, hal.GlobalBuffer):
             if op.target.root in self.globals.constants:
                 self.out.read.add(CONSTANTS)
             elif any(_is_timings(buffer, user) for user in buffer.users):  # never on the device
                 return Address("module->arena", self.globals.variables[op.target.root].offset)
-        return super().address(buffer)
+        return super().origin(buffer)
 
     def _check(self, function: str, *arguments: str) -> None:
         self.out.line(f"if ({function}({', '.join(['vulkan', *arguments])})) {{")
