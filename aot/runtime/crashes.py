@@ -9,7 +9,7 @@ from aot.runtime.program import Program
 from aot.runtime.symbols import SymbolTable
 
 # From aot_board.h.
-REPLY_DONE, REPLY_TRACE, REPLY_FAULT, REPLY_HANG = 1, 2, 3, 4
+REPLY_FAULT, REPLY_HANG = 3, 4
 
 # Bits of a Cortex-M's configurable fault status register.
 _ARM_FAULTS = {

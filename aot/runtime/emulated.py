@@ -10,7 +10,6 @@ from contextlib import suppress
 import numpy as np
 
 from aot.ir.attributes import Array
-from aot.runtime import crashes
 from aot.runtime.build import build_runner
 from aot.runtime.instance import CrashError, FailureError, Trace
 from aot.runtime.ports import Signature, element_named, empty_memory, from_memory
@@ -19,7 +18,8 @@ from aot.runtime.program import Program
 
 # From server.c.
 _INIT, _RESET, _PREPARE, _CALL, _INSTRUMENTS = range(5)
-_REPLY_INSTRUMENTS = 5
+# From aot_board.h.
+_REPLY_TRACE, _REPLY_INSTRUMENTS = 2, 5
 
 
 class EmulatedInstance:
@@ -84,7 +84,7 @@ class EmulatedInstance:
                 )
             self._start()
         process, buffers = self._process, [*inputs, *outputs]
-        tenths = min(math.ceil(10 * self._timeout_seconds), 2**32 - 1)
+        tenths = math.ceil(10 * self._timeout_seconds)
         tenths = 0 if command == _INSTRUMENTS else tenths  # a hang's report would split a buffer
         words = [command, function, tenths, len(dims), len(inputs), len(buffers), size_count]
         words += [*dims, *(buffer.nbytes for buffer in buffers)]
@@ -112,8 +112,8 @@ class EmulatedInstance:
 
     def _read_until_done(self) -> None:
         process = self._process
-        while (reply := process.read_reply()) in (crashes.REPLY_TRACE, _REPLY_INSTRUMENTS):
-            if reply == crashes.REPLY_TRACE:
+        while (reply := process.read_reply()) in (_REPLY_TRACE, _REPLY_INSTRUMENTS):
+            if reply == _REPLY_TRACE:
                 self._read_trace()
             else:
                 self._buffers.append(process.read(process.read_word()))

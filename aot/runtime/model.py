@@ -24,6 +24,7 @@ from aot.runtime.seats import Seats
 from aot.targets.boards import NATIVE
 
 DEFAULT_TIMEOUT_SECONDS = 120.0
+_LONGEST_TIMEOUT_SECONDS = 2e6  # 23 days: `poll` takes its milliseconds as an int
 
 
 def load_model(
@@ -32,7 +33,7 @@ def load_model(
     """Builds an output folder's files. An emulated call that outlasts the timeout is an error."""
     if not timeout_seconds > 0:
         raise UsageError(f"the timeout is {timeout_seconds} seconds; it must be positive")
-    return Model(Program(files), timeout_seconds, threads)
+    return Model(Program(files), min(timeout_seconds, _LONGEST_TIMEOUT_SECONDS), threads)
 
 
 class Model:

@@ -1,5 +1,6 @@
 """Firmware under QEMU: every target, and what happens when an image goes wrong."""
 
+import math
 import os
 import shutil
 from pathlib import Path
@@ -162,3 +163,9 @@ def test_a_missing_emulator_names_its_package(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ToolError, match=r"qemu-system-riscv32 is not .* install qemu-system-misc"):
         load_model(files)
+
+
+def test_a_timeout_may_be_endless():
+    require_board("cortex-m0plus")
+    with unruly("cortex-m0plus").load(timeout_seconds=math.inf) as model:
+        assert model(ONES).tolist() == [1, 2, 3, 4]
