@@ -12,7 +12,6 @@ from aot.dialects.builtin import Module
 from aot.errors import Location, ModelError, UsageError
 from aot.files import LFS_POINTER, read_file
 from aot.frontends.mlir import import_mlir
-from aot.frontends.tflite import import_tflite
 from aot.options import Options
 
 _FORMATS = "aot reads TensorFlow Lite (.tflite), ONNX (.onnx) and MLIR text (.mlir)"
@@ -102,13 +101,17 @@ class Source:
 def load_model(source: Source | Path | bytes, options: Options) -> Module:
     if not isinstance(source, Source):
         source = Source(source) if isinstance(source, bytes) else Source.read(source)
+    # These importers are slow to import, and `onnx` is an extra.
     if source.is_tflite:
+        from aot.frontends.tflite import import_tflite
+
         return import_tflite(source.data, source.file, options)
     if source.is_onnx:
-        # Here, because `onnx` is an extra, and slow to import.
         from aot.frontends.onnx.importer import import_onnx
 
         return import_onnx(source.data, source.file, options)
     if options.trace:
-        raise UsageError("--trace is for .tflite and .onnx; in MLIR, add {iree.tensor.trace} to an op")
+        raise UsageError(
+            "--trace is for .tflite and .onnx; in MLIR, add {iree.tensor.trace} to an op"
+        )
     return import_mlir(source.text(), source.file)
