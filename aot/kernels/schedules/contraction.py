@@ -108,10 +108,8 @@ class ContractionPlan(ContractionLayout):
                 if tiling.is_staged:
                     buffer, start = kernel.scratch, row * down + column * across
                 else:
-                    buffer, start = (
-                        kernel.buffers[access.tensor],
-                        kernel.offset(access, first) * size,
-                    )
+                    buffer = kernel.buffers[access.tensor]
+                    start = kernel.offset(access, first) * size
                 positions = [(y, x) for y in range(rows) for x in range(columns)]
                 offsets = [y * down + x * across for y, x in positions]
                 yield _Pixels(

@@ -60,17 +60,15 @@ class ContractionLayout:
     """Where a tiling puts the activations and the weights."""
 
     def __init__(self, job: Job, schedule: Schedule) -> None:
-        operands = job.factors
         assert job.nest is not None
-        assert operands is not None
+        assert job.contraction is not None
         self.job, self.nest, self.tiling = job, job.nest, Tiling(**schedule.parameters)
-        which = self.tiling.weights
-        shape = classify_loops(job.nest, operands[:2][1 - which], operands[:2][which])
+        shape = classify_loops(job.nest, *job.contraction.roles(self.tiling.weights))
         assert shape is not None
         self.shape = shape
         self.constants = ChannelConstants.of(job, schedule.packed)
         self.has_packed_weights = job.argument_number(shape.weights.access) in schedule.packed
-        (self.total,) = held_as(operands[2])
+        (self.total,) = held_as(job.contraction.total)
         sizes = (each.element.bits // 8 for each in self.constants.accesses)
         self.alignment = max(4, self.total.bits // 8, *sizes)
 

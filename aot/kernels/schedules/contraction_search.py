@@ -31,13 +31,13 @@ _BEST_HOST_TILES = 2
 
 
 def offer(job: Job, constants: Constants) -> Iterator[Schedule]:
-    operands = job.factors
-    if job.nest is None or operands is None:
+    if job.nest is None or job.contraction is None:
         return
+    is_float = isinstance(job.contraction.total, FloatType)
     for which in (1, 0):
-        shape = classify_loops(job.nest, operands[:2][1 - which], operands[:2][which])
+        shape = classify_loops(job.nest, *job.contraction.roles(which))
         if shape is not None:
-            first = _first_plan(job, constants, shape, which, isinstance(operands[2], FloatType))
+            first = _first_plan(job, constants, shape, which, is_float)
             for plan in _ways_to_read(first) if first is not None else ():
                 key = (plan.tiling, *plan.packed_accesses)
                 yield from job.remembered(key, functools.partial(_best_schedules, plan))

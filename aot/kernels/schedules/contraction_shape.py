@@ -18,7 +18,7 @@ from aot.kernels.schedules.window import (
 
 @dataclass(frozen=True)
 class ContractionShape:
-    """Pixels (`rows` by `columns`) share weights, and the steps of `channel_loop` activations.
+    """The pixels (`rows` by `columns`) share weights, and the channels share activations.
 
     The other parallel loops are `outer_loops`. The reduction is the two axes' taps, and then
     `depth_loops`.

@@ -169,10 +169,8 @@ class DepthwiseLanesPlan:
             start += position[1] * (shape.columns.stride * steps[1])
         else:
             buffer, stored = kernel.buffers[operand.access.tensor], held_as(operand.factor.type)[0]
-            steps, start = (
-                (shape.rows.step, shape.columns.step),
-                kernel.offset(operand.access, first),
-            )
+            steps = shape.rows.step, shape.columns.step
+            start = kernel.offset(operand.access, first)
         size = stored.bits // 8
         window = builder.cursor(buffer, start * size, "window")
 

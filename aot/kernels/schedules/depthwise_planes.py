@@ -184,14 +184,9 @@ class DepthwisePlanesPlan:
         whole, rest = divmod(shape.columns.outputs, self.tiling.tile_columns)
         row = whole * instructions(self.tiling.tile_columns) + instructions(rest)
         plane = shape.rows.outputs * row + self.stager.cycles(self._plane_runs) + 20
-        code = (
-            instructions(self.tiling.tile_columns)
-            + instructions(rest)
-            + 3 * self.tiling.copy_unroll
-        )
-        return round(
-            plane * shape.channels * shape.nest.iterations(shape.outer_loops)
-        ), 4 * code + 120
+        cycles = plane * shape.channels * shape.nest.iterations(shape.outer_loops)
+        code = instructions(self.tiling.tile_columns) + instructions(rest)
+        return round(cycles), 4 * (code + 3 * self.tiling.copy_unroll) + 120
 
     def _sizes(self) -> tuple[int, int, int]:
         """The bytes of a channel's bias, of its weights, and of all of it."""
@@ -217,12 +212,8 @@ class DepthwisePlanesPlan:
         return np.concatenate(pieces, axis=1).tobytes()
 
     def emit(self, kernel: Evaluator) -> None:
-        shape, builder, rows, columns = (
-            self.shape,
-            kernel.builder,
-            self.shape.rows,
-            self.shape.columns,
-        )
+        shape, builder = self.shape, kernel.builder
+        rows, columns = shape.rows, shape.columns
         if rows.is_padded or columns.is_padded:
             self.stager.pad(kernel, 0, [Run(rows.positions * self.row_step, 0, 1)])
         outer = {loop: kernel.affine(shape.nest.extents[loop]) for loop in shape.outer_loops}

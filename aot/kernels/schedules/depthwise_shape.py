@@ -54,11 +54,12 @@ class DepthwiseShape(Window):
 
 
 def match_depthwise(job: Job) -> DepthwiseShape | None:
-    nest, operands = job.nest, job.factors
-    if nest is None or operands is None:
+    if job.nest is None or job.contraction is None:
         return None
-    for activations, weights in (operands[:2], operands[1::-1]):
-        shape = _classify(nest, activations, weights, held_as(operands[2])[0])
+    for which in (1, 0):
+        shape = _classify(
+            job.nest, *job.contraction.roles(which), held_as(job.contraction.total)[0]
+        )
         if shape is not None:
             return shape
     return None

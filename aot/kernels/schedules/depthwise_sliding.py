@@ -38,10 +38,8 @@ def offer(job: Job, constants: Constants) -> Iterator[Schedule]:
         "sums_floats": int(can_sum_floats(job, shape, constants)),
         "skips_padding": int(skips_padding),
     }
-    lanes, is_float = (
-        target.vector_bytes * 8 // shape.total.bits,
-        isinstance(shape.total, FloatType),
-    )
+    lanes = target.vector_bytes * 8 // shape.total.bits
+    is_float = isinstance(shape.total, FloatType)
     # A row's weights and one vector of input stay in registers beside the totals.
     most_columns = max(2, target.vector_registers - min(shape.columns.taps, 5) - 2)
     per_tap = 1 if is_float or facts["sums_floats"] else 3

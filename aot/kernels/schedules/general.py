@@ -17,6 +17,7 @@ from aot.kernels.nest import Nest, Stage, accesses_of
 from aot.kernels.numerics import legalize
 from aot.kernels.numerics.legalize import Parts
 from aot.kernels.schedules.plan import Constants, Job
+from aot.kernels.schedules.window import NO_LOOP
 
 KIND = "general"
 _ITERATIONS_PER_WORKGROUP = 4096
@@ -74,18 +75,14 @@ def _cycles(nest: Nest, vector_loop: int, lanes: int, unroll: int) -> int:
         stages = [stage for stage in nest.stages if stage in sources]
         accesses = [*accesses_of(stages), *nest.outputs[:stores]]
         gathers = sum(len(stage.generic.find(tensor.Extract)) for stage in stages)
-        cost = (
-            sum(bodies.instruction_estimate(stage.generic) for stage in stages)
-            + 3 * gathers * lanes
-        )
+        cost = sum(bodies.instruction_estimate(stage.generic) for stage in stages)
+        cost += 3 * gathers * lanes
         for access in accesses:
-            is_strided = vector_loop in access.guarded_loops or access.static_step(
-                vector_loop
-            ) not in (0, 1)
+            step = access.static_step(vector_loop)
+            is_strided = vector_loop in access.guarded_loops or step not in (0, 1)
             cost += (2 + 4 * len(access.guarded_loops)) * (lanes if is_strided else 1)
-        return cost + (
-            0 if sources == [nest.update] and _spelled_loops(nest, vector_loop) else 5 / unroll
-        )
+        is_spelled = sources == [nest.update] and _spelled_loops(nest, vector_loop)
+        return cost + (0 if is_spelled else 5 / unroll)  # the loop's own instructions
 
     def steps(loops: list[int]) -> int:
         others = nest.iterations([loop for loop in loops if loop != vector_loop])
@@ -107,7 +104,7 @@ def offer(job: Job) -> Iterator[Schedule]:
     size = sum(bodies.instruction_estimate(stage.generic) + 2 for stage in nest.stages)
     innermost = nest.update if reductions else None
     repeated = bodies.instruction_estimate(innermost.generic) + 2 if innermost else size
-    choices = [(-1, 1, 1)]
+    choices = [(NO_LOOP, 1, 1)]  # the loop to vectorise or unroll, its lanes, and its unrolling
     if (lanes := natural_lanes(job, nest)) > 1:
         # Several registers' worth of totals hide the latency of each update.
         widths = [lanes]
@@ -117,7 +114,7 @@ def offer(job: Job) -> Iterator[Schedule]:
             widths = [2 * lanes]
         loops = parallel[-1:] + (reductions[-1:] if combiner(nest) else [])
         choices += [(loop, width, 1) for loop in loops for width in widths]
-    elif _spelled_loops(nest, -1):
+    elif _spelled_loops(nest, NO_LOOP):
         choices += [(loop, 1, 2) for loop in parallel[-1:]]
     elif (parallel or reductions) and repeated <= _MOST_UNROLLED_BODY:
         choices += [((parallel + reductions)[-1], 1, unroll) for unroll in (4, 8)]

@@ -30,12 +30,9 @@ class Lookahead:
 
 def fetch_results(kernel: Evaluator, accesses: Sequence[Access], points: Sequence[Point]) -> None:
     """What an epilogue will read and write at `points`, but for what they all share."""
+    loop, lanes = points[0].vector_loop, points[0].lanes
     for access in accesses:
-        size, loop, lanes = (
-            storage_bits(access.element) // 8,
-            points[0].vector_loop,
-            points[0].lanes,
-        )
+        size = storage_bits(access.element) // 8
         offsets = dict.fromkeys(kernel.offset(access, point) * size for point in points)
         if access.tensor in kernel.buffers and access.static_step(loop) == 1 and len(offsets) > 1:
             for offset in offsets:

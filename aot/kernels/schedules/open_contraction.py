@@ -24,13 +24,13 @@ _MOST_PACKED_STEPS = 8192
 
 
 def offer(job: Job) -> Iterator[Schedule]:
-    nest, factors, target = job.nest, job.factors, job.target
-    if nest is None or factors is None or job.operands is not None or not nest.parallel_loops:
+    nest, found, target = job.nest, job.contraction, job.target
+    if nest is None or found is None or job.static_contraction or not nest.parallel_loops:
         return
     if target.is_microcontroller or not target.vector_bytes:
         return
     for which in (0, 1):
-        uses = [nest.parallel_loops[-1] in each.access.loops for each in factors[:2]]
+        uses = [nest.parallel_loops[-1] in each.access.loops for each in found.operands]
         if uses[which] and not uses[1 - which]:
             plan = OpenContractionPlan(job, Schedule(KIND, {"weights": which}))
             # Its loads are less well arranged, and its last tiles narrow.
@@ -60,10 +60,10 @@ def _cover(
 class OpenContractionPlan:
     def __init__(self, job: Job, schedule: Schedule) -> None:
         assert job.nest is not None
-        assert job.factors is not None
-        self.nest, which = job.nest, schedule.parameters["weights"]
-        self.weights, self.activations = job.factors[:2][which], job.factors[:2][1 - which]
-        (self.total,) = held_as(job.factors[2])
+        assert job.contraction is not None
+        self.nest = job.nest
+        self.activations, self.weights = job.contraction.roles(schedule.parameters["weights"])
+        (self.total,) = held_as(job.contraction.total)
         self.lanes = max(1, job.target.vector_bytes * 8 // self.total.bits)
         *others, self.channel_loop = self.nest.parallel_loops
         shared = (loop for loop in others if loop not in self.weights.access.loops)

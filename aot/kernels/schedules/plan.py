@@ -12,10 +12,10 @@ from aot.dialects.stream import Overwrite, Schedule
 from aot.ir.affine import Affine
 from aot.ir.attributes import Array
 from aot.ir.core import Value
-from aot.ir.types import ScalarType, storage_bits
+from aot.ir.types import storage_bits
 from aot.kernels.evaluator import Evaluator
 from aot.kernels.nest import Nest, accesses_of, read_nest
-from aot.kernels.schedules.window import Operand, match_operands
+from aot.kernels.schedules.window import Contraction, match_contraction
 from aot.kernels.views import Access, Views
 from aot.targets.description import Target
 
@@ -42,16 +42,16 @@ class Job:
         return read_nest(self.views)
 
     @cached_property
-    def factors(self) -> tuple[Operand, Operand, ScalarType] | None:
-        return match_operands(self.nest)
+    def contraction(self) -> Contraction | None:
+        return match_contraction(self.nest)
 
     @cached_property
-    def operands(self) -> tuple[Operand, Operand, ScalarType] | None:
-        """`factors`, if all shapes are static."""
-        found = self.factors
+    def static_contraction(self) -> Contraction | None:
+        """`contraction`, if all shapes are static."""
+        found = self.contraction
         if self.nest is None or found is None or not self.nest.is_static:
             return None
-        return found if found[0].access.is_static and found[1].access.is_static else None
+        return found if all(each.access.is_static for each in found.operands) else None
 
     def argument_number(self, access: Access) -> int:
         return self.views.executable.arguments.index(access.tensor)

@@ -102,10 +102,8 @@ def _scan(kernel: Evaluator, op: linalg_ext.Scan) -> None:
     views, builder = kernel.views, kernel.builder
     shape = views.shape(op.input)
     others = [dim(loop) for loop in range(len(shape)) if loop != op.axis]
-    source, output = (
-        views.dense(op.input, dims(len(shape))),
-        views.write(op.results[0], dims(len(shape))),
-    )
+    source = views.dense(op.input, dims(len(shape)))
+    output = views.write(op.results[0], dims(len(shape)))
     with kernel.loops(_extents(kernel, shape, op.axis), Point()) as line:
         is_given = op.accumulator in kernel.buffers
         start = (

@@ -36,9 +36,10 @@ def merge_runs(runs: Sequence[Run]) -> list[Run]:
     merged: list[Run] = []
     for run in reversed([run for run in runs if run.length != 1]):
         inner = merged[0] if merged else None
-        if inner and run[1:] == (
-            inner.length * inner.source_step,
-            inner.length * inner.target_step,
+        if (
+            inner
+            and run.source_step == inner.length * inner.source_step
+            and run.target_step == inner.length * inner.target_step
         ):
             merged[0] = inner._replace(length=run.length * inner.length)
         else:

@@ -21,8 +21,19 @@ class Operand:
     access: Access
 
 
-def match_operands(nest: Nest | None) -> tuple[Operand, Operand, ScalarType] | None:
-    """The two factors of a contraction on plain types, and the type of its total."""
+@dataclass(frozen=True)
+class Contraction:
+    """A sum of products on plain types."""
+
+    operands: tuple[Operand, Operand]
+    total: ScalarType
+
+    def roles(self, weights: int) -> tuple[Operand, Operand]:
+        """The activations and the weights, if operand number `weights` serves as the weights."""
+        return self.operands[1 - weights], self.operands[weights]
+
+
+def match_contraction(nest: Nest | None) -> Contraction | None:
     if nest is None or nest.update is None:
         return None
     factors = match_factors(nest.update.generic)
@@ -36,7 +47,7 @@ def match_operands(nest: Nest | None) -> tuple[Operand, Operand, ScalarType] | N
         operands.append(Operand(factor, access))
     total = element_type(nest.update.generic.result.type)
     is_plain = elements.is_plain(total) and total.bits >= 32
-    return (operands[0], operands[1], total) if is_plain else None
+    return Contraction((operands[0], operands[1]), total) if is_plain else None
 
 
 @dataclass(frozen=True)

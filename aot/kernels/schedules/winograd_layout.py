@@ -213,12 +213,12 @@ class WinogradLayout:
 
 def _match(job: Job, which: int) -> ContractionShape | None:
     """A channels-last convolution of 3x3 neighbours, on a host that can multiply its fields."""
-    nest, factors, target = job.nest, job.factors, job.target
-    if nest is None or factors is None or target.is_microcontroller or not target.vector_bytes:
+    nest, found, target = job.nest, job.contraction, job.target
+    if nest is None or found is None or target.is_microcontroller or not target.vector_bytes:
         return None
-    if factors[2] != F32 and not (factors[2] == I32 and target.dot_product.has_vector_pairs):
+    if found.total != F32 and not (found.total == I32 and target.dot_product.has_vector_pairs):
         return None
-    shape = classify_loops(nest, factors[:2][1 - which], factors[:2][which])
+    shape = classify_loops(nest, *found.roles(which))
     if shape is None or shape.channel_loop == NO_LOOP or len(shape.depth_loops) != 1:
         return None
     axes = (shape.rows, shape.columns)

@@ -35,16 +35,16 @@ Totals = list[list[tuple[ir.Var, ...]]]
 
 def uses_packed_dot(job: Job) -> bool:
     """Whether the reduction multiplies signed bytes that lie four to a word, and the GPU can."""
-    nest, operands = job.nest, job.operands
-    if nest is None or operands is None or not grid.gpu_of(job).dot or not nest.reduction_loops:
+    nest, found = job.nest, job.static_contraction
+    if nest is None or found is None or not grid.gpu_of(job).dot or not nest.reduction_loops:
         return False
     loop = nest.reduction_loops[-1]
     return (
-        operands[2] == I32
+        found.total == I32
         and grid.is_multiple(nest.extents[loop], 4)
         and all(
             each.factor.type == I8 and each.factor.fits(8) and is_contiguous(each.access, loop)
-            for each in operands[:2]
+            for each in found.operands
         )
     )
 
@@ -95,7 +95,7 @@ def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float
     stages = [stage for stage in nest.stages if stage is not nest.update]
     ends = points * sum(bodies.instruction_estimate(stage.generic) for stage in stages)
     step = points * depth * (bodies.instruction_estimate(nest.update.generic) if nest.update else 0)
-    step //= 8 if uses_packed_dot(job) else 2 if job.operands else 1
+    step //= 8 if uses_packed_dot(job) else 2 if job.static_contraction else 1
     is_least = sizes.keys() <= set(nest.parallel_loops[-1:]) and all(
         points * storage_bits(access.element) <= 32 for access in nest.outputs
     )
@@ -197,17 +197,17 @@ class TiledPlan:
     def _update(
         self, tile: Tile, steps: Mapping[int, int], totals: Sequence[tuple[ir.Expr, ...]]
     ) -> Sequence[tuple[ir.Expr, ...]]:
-        update, operands = self.nest.update, self.job.operands
+        update, found = self.nest.update, self.job.static_contraction
         assert update is not None
-        if self.is_plain or operands is None or not isinstance(operands[2], FloatType):
+        if self.is_plain or found is None or not isinstance(found.total, FloatType):
             return tile.kernel.stage(
                 update, tile.point(steps), totals, tile.inputs([update], steps)
             )
-        (left,), (right,) = (tile.element(each.access, steps) for each in operands[:2])
+        (left,), (right,) = (tile.element(each.access, steps) for each in found.operands)
         return [(tile.kernel.builder.let(ir.MultiplyAdd(left.type, left, right, totals[0][0])),)]
 
     def _dot(self, tile: Tile, steps: Mapping[int, int], total: ir.Expr) -> ir.Expr:
-        assert self.job.operands is not None
-        loop = self.nest.reduction_loops[-1]
-        left, right = (tile.quads(each.access, steps, loop) for each in self.job.operands[:2])
+        found, loop = self.job.static_contraction, self.nest.reduction_loops[-1]
+        assert found is not None
+        left, right = (tile.quads(each.access, steps, loop) for each in found.operands)
         return ir.Dot(total.type, total, left, right, 8)
