@@ -22,11 +22,8 @@ from aot.frontends.load import Source
 from aot.ir.attributes import Array
 from aot.ir.core import Op
 from aot.reference.interpreter import Interpreter
+from aot.reference.tolerances import allowed_error
 from aot.runtime import Model
-
-# Relative to a float tensor's largest element. Kernels sum in their own order.
-TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
-DEFAULT_TOLERANCE = 1e-4
 
 _TRACE_KEY = "aot.verify"
 
@@ -144,10 +141,7 @@ def describe_difference(actual: Array, expected: Array, tolerance: float | None)
     if expected.dtype.kind in "biu":
         differs = (actual != expected).ravel()
     else:
-        if tolerance is None:
-            tolerance = TOLERANCES.get(expected.dtype.name, DEFAULT_TOLERANCE)
-        largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-        differs = ~np.isclose(got, wanted, 0, tolerance * largest, equal_nan=True)
+        differs = ~np.isclose(got, wanted, 0, allowed_error(expected, tolerance), equal_nan=True)
     (places,) = np.nonzero(differs)
     if not len(places):
         return None

@@ -19,15 +19,12 @@ from aot.emit.names import Symbols
 from aot.emit.samples import sample_array
 from aot.errors import ModelError, RunError, UsageError
 from aot.ir.attributes import Array, Dense, record
-from aot.ir.types import BF16, F16, ComplexType, FloatType, TensorType, Type, element_type
+from aot.ir.types import ComplexType, FloatType, TensorType, Type, element_type
 from aot.options import Options
 from aot.reference.interpreter import Interpreter
+from aot.reference.tolerances import allowed_error
 
 SELF_TEST = "aot.self_test"
-
-# Of a float result, relative to its largest element. Kernels sum in their own order.
-_TOLERANCES = {F16: 1e-2, BF16: 5e-2}
-_DEFAULT_TOLERANCE = 1e-4
 
 
 @record("aot.sample")
@@ -62,10 +59,7 @@ class Stored:
 
     @property
     def tolerance(self) -> float:
-        assert self.real is not None
-        sizes = np.abs(self.value.array.astype(np.complex128))
-        largest = float(sizes[np.isfinite(sizes)].max(initial=0))
-        return largest * _TOLERANCES.get(self.real, _DEFAULT_TOLERANCE)
+        return allowed_error(self.value.array)
 
 
 @dataclass(frozen=True)
