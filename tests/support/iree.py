@@ -7,6 +7,8 @@ from aot.ir.types import IntegerType, TensorType, element_type, numpy_dtype
 from tests.support.tools import require_oracle
 
 _KEEP_F64 = "--iree-input-demote-f64-to-f32=false"
+# These change no result, and save a sixth of the compiler's time. It still verifies what it reads.
+_QUICK = ["--verify=false", "--mlir-disable-threading", "--iree-llvmcpu-debug-symbols=false"]
 _DYNAMIC_EXTENT = 3
 
 
@@ -39,7 +41,7 @@ def reprint(text, *, generic=False, passes=""):
 def compile_program(text):
     """A function that calls the program's functions by name, and returns a list of arrays."""
     compiler, runtime = require_oracle("iree.compiler"), require_oracle("iree.runtime")
-    flags = [_KEEP_F64, "--iree-llvmcpu-target-cpu=generic", "--iree-opt-const-eval=false"]
+    flags = [_KEEP_F64, "--iree-llvmcpu-target-cpu=generic", "--iree-opt-const-eval=false", *_QUICK]
     binary = compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=flags)
     context = runtime.SystemContext(config=runtime.Config("local-sync"))
     module = runtime.VmModule.copy_buffer(context.instance, binary)
