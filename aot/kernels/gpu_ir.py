@@ -17,7 +17,6 @@ class Id(Enum):
     INVOCATION = "invocation"  # within its workgroup
     SUBGROUP = "subgroup"  # within its workgroup
     SUBGROUP_COUNT = "subgroup count"
-    LANE = "lane"  # within its subgroup
     GRID_X = "grid x"
     GRID_Y = "grid y"
     GRID_WIDTH = "grid width"
@@ -56,6 +55,11 @@ class SubgroupReduce(Expr):
 
     kind: Kind
     value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class IsElected(Expr):
+    """An i1 that is set in one invocation of each subgroup, even of one that is not full."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,8 +25,8 @@ OPCODES = _table("""
     FOrdLessThanEqual:188 FOrdGreaterThanEqual:190 ShiftRightLogical:194 ShiftRightArithmetic:195
     ShiftLeftLogical:196 BitwiseOr:197 BitwiseXor:198 BitwiseAnd:199 BitCount:205
     ControlBarrier:224 AtomicIAdd:234 AtomicAnd:240 AtomicOr:241 LoopMerge:246 SelectionMerge:247
-    Label:248 Branch:249 BranchConditional:250 Return:253 GroupNonUniformIAdd:349
-    GroupNonUniformFAdd:350 GroupNonUniformIMul:351 GroupNonUniformFMul:352
+    Label:248 Branch:249 BranchConditional:250 Return:253 GroupNonUniformElect:333
+    GroupNonUniformIAdd:349 GroupNonUniformFAdd:350 GroupNonUniformIMul:351 GroupNonUniformFMul:352
     GroupNonUniformSMin:353 GroupNonUniformUMin:354 GroupNonUniformSMax:356
     GroupNonUniformUMax:357 GroupNonUniformBitwiseAnd:359 GroupNonUniformBitwiseOr:360
     GroupNonUniformBitwiseXor:361 SDot:4450 TypeCooperativeMatrixKHR:4456
@@ -89,7 +89,6 @@ class BuiltIn(IntEnum):
     INVOCATION_INDEX = 29
     SUBGROUP_COUNT = 38
     SUBGROUP_ID = 40
-    LANE = 41
 
 
 class Scope(IntEnum):

@@ -38,7 +38,8 @@ class Place:
         module = self.module
         module.decorate(self.block, Decoration.BLOCK)
         module.decorate_member(self.block, Decoration.OFFSET, 0)
-        if not self.buffer.is_written:
+        # Drivers take it that what is not writable never changes, even if it is aliased.
+        if not (self.buffer.is_written or self.buffer.may_alias):
             module.decorate_member(self.block, Decoration.NON_WRITABLE)
         elif is_shared and "VulkanMemoryModel" in module.capabilities:
             self.flags.append(numbers.NON_PRIVATE_POINTER)

@@ -11,7 +11,7 @@ from aot.backends.spirv.numbers import BuiltIn, Decoration, MatrixLayout, Scope,
 from aot.backends.spirv.places import Place
 from aot.dialects.scalar_kinds import Kind
 from aot.errors import ModelError
-from aot.ir.types import F16, F32, I1, I32
+from aot.ir.types import F16, F32, I1, I8, I16, I32
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
 from aot.kernels.shaders.lower import ShaderBody, access_type, lower
@@ -44,12 +44,11 @@ _POSITIONS = {  # the built-in variable, and the component of it
     gpu.Id.INVOCATION: (BuiltIn.INVOCATION_INDEX, None),
     gpu.Id.SUBGROUP: (BuiltIn.SUBGROUP_ID, None),
     gpu.Id.SUBGROUP_COUNT: (BuiltIn.SUBGROUP_COUNT, None),
-    gpu.Id.LANE: (BuiltIn.LANE, None),
     gpu.Id.GRID_X: (BuiltIn.WORKGROUP_ID, 0),
     gpu.Id.GRID_Y: (BuiltIn.WORKGROUP_ID, 1),
     gpu.Id.GRID_WIDTH: (BuiltIn.WORKGROUP_COUNT, 0),
 }
-_OF_SUBGROUPS = (gpu.Id.SUBGROUP, gpu.Id.SUBGROUP_COUNT, gpu.Id.LANE)
+_OF_SUBGROUPS = (gpu.Id.SUBGROUP, gpu.Id.SUBGROUP_COUNT)
 # Later versions add nothing that an extension does not, and many devices stop at this one.
 _NEWEST_VERSION = (1, 3)
 
@@ -68,7 +67,6 @@ class Shader:
     extensions: tuple[str, ...]
     workgroup_memory_bytes: int
     checks_loops: bool
-    subgroup_size: int | None = None
 
 
 def compile_shader(kernel: ir.Kernel, target: Target, checks_loops: bool = True) -> Shader:
@@ -224,6 +222,8 @@ class _Printer:
         match expr:
             case ir.Var(_, name):
                 return module.compute("Load", type_, self.values[name])
+            case ir.Const() if expr.type.element in (I8, I16):  # storage alone allows no constant
+                return module.compute("UConvert", type_, module.word(gpu.constant_bits(expr)))
             case ir.Const():
                 return module.constant(expr)
             case ir.Apply(_, kind, args):
@@ -240,6 +240,9 @@ class _Printer:
                 return self.places[place.name].read(expr.type, self.expr(index))
             case gpu.Position(_, which):
                 return self.position(which)
+            case gpu.IsElected():
+                module.capabilities.add("GroupNonUniform")
+                return module.compute("GroupNonUniformElect", type_, module.word(Scope.SUBGROUP))
             case gpu.SubgroupReduce(_, kind, value):
                 module.capabilities.add("GroupNonUniformArithmetic")
                 operands = module.word(Scope.SUBGROUP), numbers.REDUCE, self.expr(value)

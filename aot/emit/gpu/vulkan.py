@@ -52,10 +52,7 @@ class VulkanProgram:
         # Cooperative matrices need full subgroups, which only those of a fixed size are sure to be.
         assert target.gpu is not None
         least_size = min(target.gpu.subgroup_size_choices)
-        self.subgroup_sizes = {
-            name: shader.subgroup_size or (least_size if matrices[name] else 0)
-            for name, shader in self.shaders.items()
-        }
+        self.subgroup_sizes = {name: least_size if each else 0 for name, each in matrices.items()}
         self.constants = gather_constants(module)
         ends = (each.offset + each.length for each in module.all(hal.Variable))
         self.state_bytes = round_up(max(ends, default=0), target.alignment)

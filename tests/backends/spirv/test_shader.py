@@ -1,11 +1,14 @@
 """Shaders are valid for each family of GPUs, and use what it has and nothing more."""
 
+import numpy as np
 import pytest
 
+import aot
 from aot.options import Options
 from aot.targets.catalog import resolve_target
 from tests.support.gpu_programs import matmul, text_of
 from tests.support.spirv import FAMILY_GPUS, assert_valid
+from tests.support.vulkan import validated
 
 SMALL = ["byte_product", "long_sum", "long_wide_sum", "bytes_within", "halves_within"]
 OLDEST = """#iree_gpu.target<arch = "old", features = "spirv:v1.0,cap:Shader",
@@ -44,6 +47,38 @@ def test_instrumented_matrices_are_valid():
     options = {"instrument": 4096, "instrument_memory_accesses": True, "probe": ["half_product"]}
     (listing,) = assert_valid(text_of(["half_product"]), "rdna3", **options)
     assert "OpAtomicIAdd" in listing
+
+
+@pytest.mark.parametrize("type_", ["i8", "i16"])
+def test_a_narrow_constant_is_stored_with_no_narrow_arithmetic(type_):
+    text = """func.func @main(%x: tensor<1xT>) -> (tensor<1xT>, tensor<1xT>) {
+      %c = arith.constant -3 : T
+      %r:2 = linalg.generic {indexing_maps = [M, M, M], iterator_types = ["parallel"]}
+          ins(%x : tensor<1xT>) outs(%x, %x : tensor<1xT>, tensor<1xT>) {
+        ^bb(%a: T, %b: T, %d: T):
+          %square = arith.muli %a, %a : T
+          linalg.yield %square, %c : T, T
+      } -> (tensor<1xT>, tensor<1xT>)
+      return %r#0, %r#1 : tensor<1xT>, tensor<1xT>
+    }""".replace("M", "affine_map<(i) -> (i)>").replace("T", type_)
+    (listing,) = assert_valid(text, "valhall")
+    assert f"OpTypeInt {type_[1:]}" in listing
+    with validated(aot.compile(text.encode(), gpu="valhall")) as model:
+        assert np.ravel(model(np.array([5], f"int{type_[1:]}"))).tolist() == [25, -3]
+
+
+def test_memory_that_changes_through_another_binding_is_not_declared_constant():
+    text = """func.func @main(%x: T) -> T {
+      %a = arith.addi %x, %x : T
+      %held = util.optimization_barrier %a : T
+      %b = arith.muli %held, %held : T
+      %kept = util.optimization_barrier %b : T
+      %c = arith.subi %kept, %x : T
+      return %c : T
+    }""".replace("T", "tensor<4096xi32>")
+    listings = assert_valid(text, "valhall", optimize="memory")
+    (in_place,) = (each for each in listings if "Aliased" in each)
+    assert in_place.count("NonWritable") == 1  # the parameters
 
 
 def test_aligned_tensors_move_as_vectors():

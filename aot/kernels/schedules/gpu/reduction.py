@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from aot.dialects.scalar_kinds import Kind, kinds
 from aot.dialects.stream import Schedule
 from aot.ir.affine import Affine
-from aot.ir.types import F32, I32, I64, FloatType, element_type
+from aot.ir.types import F32, I1, I32, I64, FloatType, element_type
 from aot.kernels import bodies, elements
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
@@ -119,7 +119,7 @@ class ReductionPlan:
         """Leaves partial totals in workgroup memory, and gives their count; likewise `_by_tree`."""
         builder = kernel.builder
         combined = builder.let(gpu.SubgroupReduce(total.type, self.kind, total))
-        with builder.when(ir.apply(Kind.CMPI_EQ, gpu.position(gpu.Id.LANE), 0)):
+        with builder.when(gpu.IsElected(ir.ValueType(I1))):
             self._put(kernel, combined, gpu.position(gpu.Id.SUBGROUP))
         builder.statements.append(gpu.Barrier())
         return gpu.position(gpu.Id.SUBGROUP_COUNT)
