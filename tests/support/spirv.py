@@ -1,5 +1,6 @@
 """Checks SPIR-V with Khronos's tools, which are too old in Debian for cooperative matrices."""
 
+import functools
 import os
 import re
 import subprocess
@@ -30,6 +31,7 @@ def recent(path):
     return RECENT / path
 
 
+@functools.cache  # Many families get the same shader.
 def _output(tool, code, *flags, needs_recent):
     if needs_recent or (RECENT / "bin" / tool).exists():
         tool = recent(f"bin/{tool}")

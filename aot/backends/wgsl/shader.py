@@ -187,7 +187,12 @@ class _Printer:
             case ir.Const():
                 return _constant(expr)
             case ir.Apply(type_, kind, args):
-                return _apply(kind, type_, args[-1].type, self.operands(*args))
+                texts = self.operands(*args)
+                if kind in _ROUNDING:  # `x - x` and `x * 0` are not 0 for every x.
+                    for place, arg in enumerate(args):
+                        if arg == ir.Const(type_, 0.0) or arg in args[:place]:
+                            texts[place] = f"kept({texts[place]})"
+                return _apply(kind, type_, args[-1].type, texts)
             case ir.MultiplyAdd(_, left, right, addend):
                 text = f"fma({', '.join(self.operands(left, right, addend))})"
                 is_formula = any(isinstance(each, ir.Const) for each in (left, right, addend))

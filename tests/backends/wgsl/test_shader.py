@@ -1,17 +1,21 @@
 """WGSL, run through `wgpu`."""
 
 import aot
+from aot.dialects.scalar_kinds import Kind
+from aot.ir.types import F32
 from tests.support.gpu_kinds import cases_named, failures_of, load_as_wgsl
 from tests.support.gpu_programs import assert_computes, text_of
 from tests.support.plans import PlanRunner
+from tests.support.scalar_kernels import Case
 
 
 def test_scalar_ops_match_the_interpreter():
     cases = cases_named(
         i64="MULI DIVSI",
         i32="CTPOP CTLZ ABSI REMSI",
-        f32="DIVF SQRT EXP POWF ROUNDEVEN MINIMUMF CMPF_UNO FPTOUI:i32 TRUNCF:f16",
+        f32="DIVF SQRT SIN POWF ROUNDEVEN MINIMUMF CMPF_UNO FPTOUI:i32 TRUNCF:f16",
     )
+    cases.append(Case(Kind.MULF, (F32, F32), F32, {1: 0.0}))
     assert failures_of(cases, load_as_wgsl) == []
 
 
