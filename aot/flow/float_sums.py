@@ -61,7 +61,7 @@ def feeds_a_step(generic: linalg.Generic) -> bool:
 
 
 def source_of(generic: linalg.Generic, element: Value) -> Op | Block | None:
-    """What makes the tensor that `element` comes from, if it is an input's."""
+    """What makes the tensor that `element` comes from, past a reshape, if it is an input's."""
     if element not in generic.input_elements:
         return None
     value = generic.inputs[element.position]

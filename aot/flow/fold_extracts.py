@@ -119,16 +119,12 @@ def _fold_through_producer(op: tensor.Extract) -> Sequence[Value] | None:
                 )
         case tensor.ExtractSlice() if positions := _slice_positions(maker, maker.source):
             found = _element(builder, maker.source, positions[number])
-        case tensor.InsertSlice() if (positions := _slice_positions(maker, source)) and _is_small(
-            maker.source
-        ):
-            is_inside = number in positions
-            part = (
-                (maker.source, positions.index(number))
-                if is_inside
-                else (maker.destination, number)
-            )
-            found = _element(builder, *part)
+        case tensor.InsertSlice() if _is_small(maker.source):
+            positions = _slice_positions(maker, source)
+            if positions and number in positions:
+                found = _element(builder, maker.source, positions.index(number))
+            elif positions:
+                found = _element(builder, maker.destination, number)
         case linalg.Generic() if generics.is_map(maker):
             found = _inline_map(builder, source, indices)
     return None if found is None else [found]

@@ -131,14 +131,9 @@ def _pad_before_transposing(op: tensor.Pad) -> Sequence[Value] | None:
     if isinstance(source.owner, flow.Reshape) and is_unit_reshape(source.owner):
         source = source.owner.source
     transpose, value = source.owner, op.padding_value
-    if not isinstance(transpose, linalg.Generic) or not generics.is_map(transpose) or value is None:
+    if not isinstance(transpose, linalg.Generic) or not generics.is_transpose(transpose):
         return None
-    is_moved = transpose.yielded == transpose.input_elements and len(transpose.results) == 1
-    if (
-        not is_moved
-        or not transpose.input_maps[0].is_permutation
-        or not op.result.tensor_type.is_static
-    ):
+    if value is None or not op.result.tensor_type.is_static:
         return None
     long = [axis for axis, extent in enumerate(type_.shape) if extent != 1]
     if len(long) != source.tensor_type.rank or any(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,8 @@ from aot.ir.types import I8, ScalarType, TensorType, is_integer
 from aot.kernels.nest import is_regular
 
 _FREE_KINDS = (Kind.EXTSI, Kind.EXTUI, Kind.BITCAST, Kind.INDEX_CAST)
+# With fewer, a dispatch that computes a value once costs more than it saves.
+_LEAST_REPEATS = 8
 
 
 def is_host_op(op: Op) -> bool:
@@ -92,6 +95,12 @@ def loop_dependencies(generic: linalg.Generic) -> dict[Value, frozenset[int]]:
     return found
 
 
+def repeats_often(generic: linalg.Generic, loops: frozenset[int]) -> bool:
+    """Whether a value that changes only along `loops` is computed many times over."""
+    others = [n for loop, n in enumerate(generic.static_extents()) if loop not in loops]
+    return math.prod(_LEAST_REPEATS if n is None else n for n in others) >= _LEAST_REPEATS
+
+
 def reorder_loops(generic: linalg.Generic, order: Sequence[int]) -> None:
     """Make loop `order[N]` the Nth."""
     loops = AffineMap.of(generic.loop_count, map(dim, order)).inverse()
@@ -139,9 +148,9 @@ def body_builder(generic: linalg.Generic) -> Builder:
     return Builder(generic.body.entry, generic.location, generic.body.entry.first)
 
 
-def substitute_indices(generic_body: Op, loops: AffineMap) -> None:
-    """Make each `linalg.index` of loop N in the op give result N of `loops` instead."""
-    for index in generic_body.find(linalg.Index):
+def substitute_indices(generic: Op, loops: AffineMap) -> None:
+    """Make each `linalg.index` of loop N in the body give result N of `loops` instead."""
+    for index in generic.find(linalg.Index):
         builder = Builder.at(index)
         wanted = loops.results[index.loop]
         counters = [

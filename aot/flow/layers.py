@@ -69,10 +69,8 @@ def rebuild_layer(layer: Layer, initial: Value) -> Value | None:
     weight_type = next(fitting, None)
     if weight_type is None or weight_type.bits > total_type.bits:
         return None
-    extend, position = (
-        Kind.EXTUI if layer.activation.is_unsigned else Kind.EXTSI,
-        layer.activation.position,
-    )
+    extend = Kind.EXTUI if layer.activation.is_unsigned else Kind.EXTSI
+    position = layer.activation.position
 
     def accumulate(body: Builder, activation: Value, weight: Value, total: Value) -> Value:
         factors = (

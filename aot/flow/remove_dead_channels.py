@@ -33,11 +33,8 @@ def _last_axis_loop(generic: linalg.Generic, operand: int) -> int | None:
     uses = (index for map_ in generic.indexing_maps for index in map_.results if loop in index.dims)
     is_counted = any(index.loop == loop for index in generic.find(linalg.Index))
     is_plain = all(index.as_dim == loop for index in uses)
-    return (
-        loop
-        if is_plain and not is_counted and sum(loop in each.dims for each in indices) == 1
-        else None
-    )
+    is_alone = sum(loop in each.dims for each in indices) == 1
+    return loop if is_plain and is_alone and not is_counted else None
 
 
 def _varying_input(generic: linalg.Generic) -> int | None:
@@ -52,11 +49,8 @@ def _varying_input(generic: linalg.Generic) -> int | None:
     is_simple = len(generic.results) == 1 and (
         generics.is_map(generic) or generics.is_reduction(generic)
     )
-    return (
-        varying[0]
-        if is_closed and is_simple and len(varying) == 1 and varying[0] < len(generic.inputs)
-        else None
-    )
+    is_one_input = len(varying) == 1 and varying[0] < len(generic.inputs)
+    return varying[0] if is_closed and is_simple and is_one_input else None
 
 
 def _channel_path(value: Value) -> tuple[Layer, list[Op]] | None:
@@ -155,14 +149,12 @@ def _remove_before(consumer: Layer) -> bool:
     )
     levels = np.zeros(len(is_dead), np.int64)
     if (is_fixed & ~is_dead).any():
-        arriving = consumer.activation.values(_run_on_zeros([producer.generic, *path])).reshape(
-            -1, len(is_dead)
-        )
+        stored = _run_on_zeros([producer.generic, *path])
+        arriving = consumer.activation.values(stored).reshape(-1, len(is_dead))
         is_dead, levels = is_dead | (is_fixed & (arriving == arriving[0]).all(axis=0)), arriving[0]
     alive = int((~is_dead).sum())
-    is_dead[
-        np.flatnonzero(is_dead)[: -alive % _CHANNEL_MULTIPLE if alive else _CHANNEL_MULTIPLE]
-    ] = False
+    spared = -alive % _CHANNEL_MULTIPLE if alive else _CHANNEL_MULTIPLE
+    is_dead[np.flatnonzero(is_dead)[:spared]] = False
     if not is_dead.any():
         return False
     folded = consumer.total(consumer.weights * np.expand_dims(levels * is_dead, others))
