@@ -17,7 +17,7 @@ bool aot_vulkan_fail(aot_vulkan_t *vulkan, const char *format, ...) {
 }
 
 bool aot_vulkan_succeeded(aot_vulkan_t *vulkan, VkResult result, const char *function) {
-  if (result >= VK_SUCCESS) return true;
+  if (result == VK_SUCCESS) return true;
   const char *const cause = result == VK_ERROR_OUT_OF_HOST_MEMORY     ? "the host is out of memory"
                             : result == VK_ERROR_OUT_OF_DEVICE_MEMORY ? "the GPU is out of memory"
                             : result == VK_ERROR_DEVICE_LOST          ? "the GPU was lost"

@@ -26,6 +26,7 @@ typedef void (*PFN_vkVoidFunction)(void);
 
 enum {
   VK_SUCCESS = 0,
+  VK_INCOMPLETE = 5,
   VK_ERROR_OUT_OF_HOST_MEMORY = -1,
   VK_ERROR_OUT_OF_DEVICE_MEMORY = -2,
   VK_ERROR_INITIALIZATION_FAILED = -3,

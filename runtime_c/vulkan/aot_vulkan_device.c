@@ -96,7 +96,10 @@ static bool choose_device(aot_vulkan_t *vulkan) {
   uint32_t count = MOST_DEVICES;
   const VkResult result = vulkan->vkEnumeratePhysicalDevices(vulkan->instance, &count, devices);
   if (result == VK_ERROR_INITIALIZATION_FAILED || !count) return fail_without_driver(vulkan);
-  if (!aot_vulkan_succeeded(vulkan, result, "vkEnumeratePhysicalDevices")) return false;
+  if (result != VK_INCOMPLETE && /* there are more devices than the list holds */
+      !aot_vulkan_succeeded(vulkan, result, "vkEnumeratePhysicalDevices")) {
+    return false;
+  }
   const char *const wanted = getenv("AOT_VULKAN_DEVICE");
   int best = 0;
   for (uint32_t each = 0; each < count; ++each) {

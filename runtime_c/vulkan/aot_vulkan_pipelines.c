@@ -1,4 +1,5 @@
 /* Checks each shader against the device's limits, and makes its pipeline. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,10 +102,13 @@ static bool create_pipeline(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *sha
                                          .codeSize = shader->code_bytes,
                                          .pCode = shader->code};
   if (!AOT_MAKE(vulkan, vkCreateShaderModule, &code, info.stage.module)) return false;
-  const bool is_made = AOT_TRY(vulkan, vkCreateComputePipelines, vulkan->device, 0, 1, &info, NULL,
-                               &pipeline->handle);
+  const VkResult result =
+      vulkan->vkCreateComputePipelines(vulkan->device, 0, 1, &info, NULL, &pipeline->handle);
   vulkan->vkDestroyShaderModule(vulkan->device, info.stage.module, NULL);
-  return is_made;
+  if (result != VK_SUCCESS) pipeline->handle = 0;
+  char call[256];
+  snprintf(call, sizeof call, "vkCreateComputePipelines for %s", shader->name);
+  return aot_vulkan_succeeded(vulkan, result, call);
 }
 
 bool aot_vulkan_create_pipelines(aot_vulkan_t *vulkan) {

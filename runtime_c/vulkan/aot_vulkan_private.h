@@ -100,7 +100,8 @@ __attribute__((format(printf, 2, 3)))
 #endif
 bool aot_vulkan_fail(aot_vulkan_t *vulkan, const char *format, ...);
 
-/* Whether `result`, which `function` gave, is a success. If not, it notes the error. */
+/* Whether `result`, which `function` gave, is VK_SUCCESS. If not, it notes the error. The positive
+ * results count as errors too: some drivers give VK_INCOMPLETE for a shader that they reject. */
 bool aot_vulkan_succeeded(aot_vulkan_t *vulkan, VkResult result, const char *function);
 #define AOT_TRY(vulkan, function, ...) \
   aot_vulkan_succeeded(vulkan, (vulkan)->function(__VA_ARGS__), #function)

@@ -7,7 +7,7 @@
 /* A discrete GPU, with the widest alignment that is allowed and a very narrow grid. */
 int shim_is_discrete;
 int shim_api_version, shim_storage_buffers, shim_storage_range; /* each if it is not 0 */
-int shim_lacks_float64, shim_drops_barriers;
+int shim_lacks_float64, shim_drops_barriers, shim_rejects_shaders, shim_times_out;
 int shim_failing_call; /* the number, from 1, of the call that runs out of memory */
 int shim_calls, shim_instances, shim_recordings, shim_submissions, shim_barriers, shim_copied_bytes;
 int shim_enabled_structures;
@@ -15,7 +15,7 @@ int shim_enabled_structures;
 void shim_reset(void) {
   shim_is_discrete = shim_api_version = shim_storage_buffers = shim_storage_range = 0;
   shim_lacks_float64 = shim_drops_barriers = shim_failing_call = shim_calls = shim_recordings = 0;
-  shim_submissions = shim_barriers = shim_copied_bytes = 0;
+  shim_submissions = shim_barriers = shim_copied_bytes = shim_rejects_shaders = shim_times_out = 0;
 }
 
 static PFN_vkGetInstanceProcAddr real_address_of;
@@ -85,6 +85,18 @@ OBJECT(PipelineLayout)
 OBJECT(ShaderModule)
 MAKER(vkAllocateMemory, VkMemoryAllocateInfo, VkDeviceMemory)
 
+/* As some Adreno drivers do, though Vulkan does not allow this result. */
+WRAP(VkResult, vkCreateComputePipelines, VkDevice device, VkPipelineCache cache, uint32_t count,
+     const VkComputePipelineCreateInfo *all, const VkAllocationCallbacks *host, VkPipeline *made) {
+  if (shim_rejects_shaders) return VK_INCOMPLETE;
+  return real_vkCreateComputePipelines(device, cache, count, all, host, made);
+}
+
+WRAP(VkResult, vkWaitForFences, VkDevice device, uint32_t count, const VkFence *fences,
+     VkBool32 all, uint64_t timeout) {
+  return shim_times_out ? VK_TIMEOUT : real_vkWaitForFences(device, count, fences, all, timeout);
+}
+
 WRAP(VkResult, vkBeginCommandBuffer, VkCommandBuffer commands,
      const VkCommandBufferBeginInfo *info) {
   ++shim_recordings;
@@ -130,6 +142,7 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name) 
   HOOK(vkCmdPipelineBarrier)
   HOOK(vkCreateBuffer)
   HOOK(vkCreateCommandPool)
+  HOOK(vkCreateComputePipelines)
   HOOK(vkCreateDescriptorPool)
   HOOK(vkCreateDescriptorSetLayout)
   HOOK(vkCreateDevice)
@@ -140,5 +153,6 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name) 
   HOOK(vkGetPhysicalDeviceFeatures2)
   HOOK(vkGetPhysicalDeviceProperties)
   HOOK(vkQueueSubmit)
+  HOOK(vkWaitForFences)
   return real;
 }
