@@ -24,9 +24,7 @@ def _flags(structure: int, extension: str, core_minor: int, *names: str) -> list
 
 
 _FLOAT16, _INT8 = _flags(1000082000, "VK_KHR_shader_float16_int8", 2, "shaderFloat16", "shaderInt8")
-_MEMORY_MODEL, _DEVICE_SCOPE = _flags(
-    1000211000, "VK_KHR_vulkan_memory_model", 2, "vulkanMemoryModel", "vulkanMemoryModelDeviceScope"
-)
+_MEMORY_MODEL = Feature("vulkanMemoryModel", 1000211000, 0, "VK_KHR_vulkan_memory_model", 2)
 _DOT_PRODUCT = Feature(
     "shaderIntegerDotProduct", 1000280000, 0, "VK_KHR_shader_integer_dot_product", 3
 )
@@ -37,7 +35,6 @@ SUBGROUP_SIZE_CONTROL = _flags(
 # By capability. One that every device has maps to nothing.
 FEATURES: dict[str, Feature | None] = {
     "Shader": None,
-    "Matrix": None,
     "Float64": Feature("shaderFloat64", FEATURES_2, 39),
     "Int64": Feature("shaderInt64", FEATURES_2, 40),
     "Int16": Feature("shaderInt16", FEATURES_2, 41),
@@ -50,7 +47,6 @@ FEATURES: dict[str, Feature | None] = {
     "DotProduct": _DOT_PRODUCT,
     "DotProductInput4x8BitPacked": _DOT_PRODUCT,
     "VulkanMemoryModel": _MEMORY_MODEL,
-    "VulkanMemoryModelDeviceScope": _DEVICE_SCOPE,
     "SignedZeroInfNanPreserve": Feature(
         "shaderSignedZeroInfNanPreserveFloat32",
         1000197000,

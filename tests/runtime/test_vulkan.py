@@ -201,10 +201,12 @@ def test_validation_catches_a_missing_barrier(program):
             r"maxPerStageDescriptorStorageBuffers of 2, and model_\w+ needs 3",
         ),
         ({"storage_range": 256}, r"maxStorageBufferRange of 256, and model_\w+ needs 512"),
+        ({"rejects_shaders": True}, r"vkCreateComputePipelines for model_\w+ gave VkResult 5"),
+        ({"times_out": True}, "vkWaitForFences gave VkResult 2"),
     ],
-    ids=["feature", "version", "bindings", "range"],
+    ids=["feature", "version", "bindings", "range", "shader", "wait"],
 )
-def test_what_a_device_lacks_is_named(wide, settings, message):
+def test_what_a_device_lacks_or_fails_to_do_is_named(wide, settings, message):
     def run():
         with wide.load() as model:
             model(np.zeros(64))
@@ -213,6 +215,12 @@ def test_what_a_device_lacks_is_named(wide, settings, message):
         with pytest.raises(RunError, match=message):
             run()
         assert shim.instances == 0
+
+
+def test_the_manifest_gives_the_storage_buffers_that_are_enough(wide):
+    count = wide.manifest["device"]["storage_buffers"]
+    with shimmed(storage_buffers=count), validated(wide) as model:
+        assert (count, model(np.full(64, 3.0))[-1]) == (3, 9)
 
 
 def test_matrices_that_lavapipe_lacks_are_named():

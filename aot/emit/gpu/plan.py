@@ -16,7 +16,7 @@ from aot.backends.wgsl import print_shader
 from aot.dialects import hal, stream
 from aot.dialects.builtin import Module
 from aot.dialects.device import kernel_target_of, target_of
-from aot.emit.gpu.constants import BINDING_ALIGNMENT, gather_constants
+from aot.emit.gpu.memory import BINDING_ALIGNMENT, arena_sizes, gather_constants
 from aot.emit.gpu.unroll import Call, refuse, unroll
 from aot.emit.interface import Port
 from aot.emit.kernel_code import kernel_of
@@ -82,13 +82,10 @@ class _Planner:
         self.module, self.target, self.symbols = module, target, symbols
         self.executables = module.symbols(hal.Executable)
         self.constants = gather_constants(module)
-        variables = module.all(hal.Variable)
-        ends = (each.offset + each.length for each in variables)
-        self.state_bytes = round_up(max(ends, default=0), target.alignment)
-        needed = max(self.state_bytes, 1, *(op.arena_bytes for op in module.all(hal.Func)))
-        self.arena_bytes = round_up(needed, BINDING_ALIGNMENT)
+        self.state_bytes, needed = arena_sizes(module, target)
+        self.arena_bytes = round_up(max(1, needed), BINDING_ALIGNMENT)
         self.places = {name: self.arena_bytes + at for name, at in self.constants.offsets.items()}
-        self.places |= {each.symbol: each.offset for each in variables}
+        self.places |= {each.symbol: each.offset for each in module.all(hal.Variable)}
         self.ports_offset = self.memory_bytes = self.arena_bytes + len(self.constants.data)
         self.numbers = {symbol: number for number, symbol in enumerate(self.executables)}
 

@@ -12,7 +12,7 @@ from aot.backends.spirv import compile_shader
 from aot.dialects import hal
 from aot.dialects.builtin import Module
 from aot.dialects.device import target_of
-from aot.emit.gpu.constants import gather_constants
+from aot.emit.gpu.memory import arena_sizes, gather_constants
 from aot.emit.gpu.vulkan_commands import CONSTANTS, VulkanCommands
 from aot.emit.host_commands import Globals
 from aot.emit.instruments import Instruments
@@ -23,7 +23,6 @@ from aot.kernels.loop_ir import Kernel
 from aot.kernels.shaders.rewriter import walk
 from aot.options import Options
 from aot.targets import vulkan_features as vulkan
-from aot.targets.description import round_up
 from aot.targets.gpu import Mma
 
 _HEADERS = ("aot_vulkan.h", "aot_vulkan_api.h", "aot_vulkan_private.h")
@@ -54,9 +53,7 @@ class VulkanProgram:
         least_size = min(target.gpu.subgroup_size_choices)
         self.subgroup_sizes = {name: least_size if each else 0 for name, each in matrices.items()}
         self.constants = gather_constants(module)
-        ends = (each.offset + each.length for each in module.all(hal.Variable))
-        self.state_bytes = round_up(max(ends, default=0), target.alignment)
-        self.arena_bytes = max(self.state_bytes, *(op.arena_bytes for op in module.all(hal.Func)))
+        self.state_bytes, self.arena_bytes = arena_sizes(module, target)
         commands = sum(isinstance(op, _COMMANDS) for op in module.walk())
         self.recording_count = min(commands + _SPARE_RECORDINGS, _MOST_RECORDINGS)
 
@@ -118,11 +115,13 @@ class VulkanProgram:
         manifest["libraries"] += ["dl"]
         manifest["constant_bytes"] += len(self.constants.data)
         manifest["kernel_code_bytes"] = sum(len(each.code) for each in self.shaders.values())
+        bindings = max((len(each.bindings) for each in self.executables.values()), default=0)
         manifest["device"] = {
             "arena_bytes": self.arena_bytes,
             "state_bytes": self.state_bytes,
             "vulkan_version": f"1.{self.vulkan_minor}",
             "features": [feature.name for feature in self.features],
+            "storage_buffers": bindings + 1,  # one holds the parameters
         }
         for entry in manifest["dispatches"]:
             shader = self.shaders[entry["symbol"]]

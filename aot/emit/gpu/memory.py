@@ -1,4 +1,4 @@
-"""The constants that go to a GPU, in one block."""
+"""What a program keeps on a GPU: its arena, which starts with its state, and its constants."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from aot.dialects import hal
 from aot.dialects.builtin import Module
-from aot.targets.description import round_up
+from aot.targets.description import Target, round_up
 
 # The most that a device may ask of a binding's offset.
 BINDING_ALIGNMENT = 256
@@ -16,6 +16,13 @@ BINDING_ALIGNMENT = 256
 class ConstantBlock:
     data: bytes
     offsets: dict[str, int]  # by symbol in the IR
+
+
+def arena_sizes(module: Module, target: Target) -> tuple[int, int]:
+    """The bytes of the state, and of the whole arena."""
+    ends = (each.offset + each.length for each in module.all(hal.Variable))
+    state_bytes = round_up(max(ends, default=0), target.alignment)
+    return state_bytes, max([state_bytes, *(op.arena_bytes for op in module.all(hal.Func))])
 
 
 def gather_constants(module: Module) -> ConstantBlock:
