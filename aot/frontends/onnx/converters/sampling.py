@@ -160,8 +160,8 @@ def roi_align(node: Node) -> Value:
             )
 
         result = _fold(counts[0], zero if is_mean else zero.constant(-float("inf")), row)
-        count: Number = counts[0] * counts[1]
-        return (count > 0).select(result / count if is_mean else result, 0)
+        samples: Number = counts[0] * counts[1]
+        return (samples > 0).select(result / samples if is_mean else result, 0)
 
     boxes = node.value(1)
     inputs = [(node.value(2, rank=1), AffineMap.of(4, dims(1)))]
