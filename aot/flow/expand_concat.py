@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
-from aot.dialects import tensor
+from collections.abc import Sequence
+
+from aot.dialects import cf, tensor
 from aot.dialects.builder import Builder
 from aot.dialects.builtin import Module
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.core import Size
 from aot.options import Options
+
+
+def _assert_equal_across(
+    builder: Builder, concat: tensor.Concat, part: Sequence[Size], whole: Sequence[Size]
+) -> None:
+    """A narrower part would fit, and leave some of the result unwritten."""
+    for axis, sizes in enumerate(zip(part, whole, strict=True)):
+        if axis != concat.axis and sizes[0] != sizes[1]:
+            is_equal = builder.apply(Kind.CMPI_EQ, *map(builder.index, sizes))
+            builder.add(cf.Assert(is_equal, f"the parts of a {concat.name} differ in axis {axis}"))
 
 
 def expand_concat(module: Module, options: Options) -> None:
@@ -22,6 +34,7 @@ def expand_concat(module: Module, options: Options) -> None:
         for part, start in zip(concat.inputs, starts, strict=False):
             offsets = tuple(start if each == axis else 0 for each in range(type_.rank))
             sizes = tuple(builder.shape(part))
+            _assert_equal_across(builder, concat, sizes, shape)
             whole = builder.value(
                 tensor.InsertSlice(part, whole, offsets, sizes, (1,) * type_.rank)
             )
