@@ -8,9 +8,20 @@ from enum import Enum
 import numpy as np
 
 from aot.dialects.scalar_kinds import Kind
-from aot.ir.types import FloatType, numpy_dtype
-from aot.kernels.loop_ir import INDEX_VALUE, Buffer, Const, Expr, GpuStatement, Place, Var
+from aot.ir.types import I32, FloatType, numpy_dtype
+from aot.kernels.loop_ir import (
+    INDEX_VALUE,
+    Buffer,
+    Const,
+    Expr,
+    GpuStatement,
+    Place,
+    ValueType,
+    Var,
+)
 from aot.targets.gpu import Mma
+
+WORD = ValueType(I32)
 
 
 class Id(Enum):

@@ -6,11 +6,11 @@ import struct
 
 from aot.backends.spirv import numbers
 from aot.backends.spirv.numbers import Decoration, Storage
-from aot.ir.types import I1, I32, FloatType
+from aot.ir.types import I1, FloatType
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
+from aot.kernels.gpu_ir import WORD
 
-WORD = ir.ValueType(I32)
 _TYPE_CAPABILITIES = {
     "f16": "Float16",
     "f64": "Float64",

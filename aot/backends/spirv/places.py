@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aot.backends.spirv import numbers
-from aot.backends.spirv.module import WORD, Module
+from aot.backends.spirv.module import Module
 from aot.backends.spirv.numbers import Decoration, Storage
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
+from aot.kernels.gpu_ir import WORD
 
 
 def _size(type_: ir.ValueType) -> int:

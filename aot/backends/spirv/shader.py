@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from aot.backends.spirv import numbers
-from aot.backends.spirv.module import WORD, Module
+from aot.backends.spirv.module import Module
 from aot.backends.spirv.numbers import BuiltIn, Decoration, MatrixLayout, Scope, Semantics, Storage
 from aot.backends.spirv.places import Place
 from aot.dialects.scalar_kinds import Kind
@@ -14,8 +14,9 @@ from aot.errors import ModelError
 from aot.ir.types import F16, F32, I1, I8, I16, I32
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
+from aot.kernels.gpu_ir import WORD
 from aot.kernels.shaders.lower import ShaderBody, access_type, lower
-from aot.kernels.shaders.rewriter import as_while, walk
+from aot.kernels.shaders.statements import as_while, walk
 from aot.targets.description import Target
 from aot.targets.spirv_environment import spirv_environment
 
@@ -62,6 +63,7 @@ class Shader:
     """
 
     code: bytes
+    version: tuple[int, int]
     workgroup_size: tuple[int, int, int]
     capabilities: tuple[str, ...]
     extensions: tuple[str, ...]
@@ -80,12 +82,17 @@ def compile_shader(kernel: ir.Kernel, target: Target, checks_loops: bool = True)
         raise ModelError("the GPU's features lack cap:Shader, which every kernel needs")
     return Shader(
         module.binary(version, list(printer.inputs.values()), kernel.invocations),
+        version,
         (kernel.invocations, 1, 1),
         tuple(sorted(module.capabilities)),
         tuple(module.extensions(version)),
         body.workgroup_memory_bytes,
         body.parameters.is_written,
     )
+
+
+def _element_of(matrix: gpu.Matrix) -> ir.ValueType:
+    return ir.ValueType(F16 if matrix.element == "f16" else F32)
 
 
 class _Printer:
@@ -175,7 +182,7 @@ class _Printer:
     def matrix(self, matrix: gpu.Matrix) -> tuple[int, int]:
         """Its type and its variable."""
         module = self.module
-        element = module.type(ir.ValueType(F16 if matrix.element == "f16" else F32))
+        element = module.type(_element_of(matrix))
         details = map(module.word, (Scope.SUBGROUP, *matrix.shape, matrix.role.value))
         type_ = module.shared_type("TypeCooperativeMatrixKHR", element, *details)
         if matrix.name not in self.values:
@@ -187,8 +194,7 @@ class _Printer:
         match statement:
             case gpu.MatrixZero(matrix):
                 type_, slot = self.matrix(matrix)
-                element = ir.ValueType(F16 if matrix.element == "f16" else F32)
-                zero = module.constant(ir.Const(element, 0.0))
+                zero = module.constant(ir.Const(_element_of(matrix), 0.0))
                 module.emit("Store", slot, module.shared_constant("ConstantComposite", type_, zero))
             case gpu.MatrixMove(matrix, place, first_word, stride_words):
                 (type_, slot), memory = self.matrix(matrix), self.places[place.name]

@@ -15,7 +15,7 @@ from aot.ir.types import F32, I1, I32
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
 from aot.kernels.shaders.lower import Access, access_type, count_word, lower
-from aot.kernels.shaders.rewriter import as_while
+from aot.kernels.shaders.statements import as_while
 from aot.targets.description import Target
 
 _OPERATORS = {

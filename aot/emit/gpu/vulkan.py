@@ -20,7 +20,7 @@ from aot.emit.kernel_code import KernelCode, Prototype, kernel_of
 from aot.emit.resources import render, runtime_file
 from aot.kernels.gpu_ir import MatrixMultiplyAdd
 from aot.kernels.loop_ir import Kernel
-from aot.kernels.shaders.rewriter import walk
+from aot.kernels.shaders.statements import walk
 from aot.options import Options
 from aot.targets import vulkan_features as vulkan
 from aot.targets.gpu import Mma
@@ -65,7 +65,7 @@ class VulkanProgram:
         self.subgroup_operations = sum(vulkan.SUBGROUP_OPERATIONS.get(n, 0) for n in capabilities)
         sets_size = any(self.subgroup_sizes.values())
         self.optional_features = vulkan.SUBGROUP_SIZE_CONTROL if sets_size else []
-        spirv_minor = max((each.code[5] for each in self.shaders.values()), default=0)
+        spirv_minor = max((each.version[1] for each in self.shaders.values()), default=0)
         self.vulkan_minor = min(n for n, most in vulkan.SPIRV_MINORS.items() if most >= spirv_minor)
 
     def adapt(self, globals_: Globals) -> Globals:

@@ -16,17 +16,12 @@ from aot.errors import ModelError
 from aot.ir.types import F64, I64, FloatType
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
+from aot.kernels.gpu_ir import WORD
 from aot.kernels.numerics.terms import Term
 from aot.kernels.shaders import exact_floats, memory, scalars
 from aot.kernels.shaders.builder import FoldingBuilder, signed
-from aot.kernels.shaders.rewriter import (
-    WORD,
-    Pieces,
-    Rewriter,
-    blocks_of,
-    walk,
-    without_dead_code,
-)
+from aot.kernels.shaders.rewriter import Pieces, Rewriter
+from aot.kernels.shaders.statements import blocks_of, walk, without_dead_code
 from aot.kernels.shaders.wide_integers import WideIntegers
 from aot.targets.description import Target
 

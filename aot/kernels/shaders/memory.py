@@ -8,10 +8,12 @@ from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import I32, FloatType, IntegerType
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
+from aot.kernels.gpu_ir import WORD
 from aot.kernels.numerics.terms import Term
 from aot.kernels.shaders.builder import FoldingBuilder
-from aot.kernels.shaders.rewriter import WORD, Pieces, walk
+from aot.kernels.shaders.rewriter import Pieces
 from aot.kernels.shaders.scalars import join_words, split_words, zero_extended
+from aot.kernels.shaders.statements import walk
 
 
 def narrow_buffers(body: Iterable[ir.Statement], storage: frozenset[str]) -> set[str]:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import TypeVar
 
-from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import I32, INDEX
 from aot.kernels import gpu_ir as gpu
 from aot.kernels import loop_ir as ir
+from aot.kernels.gpu_ir import WORD
 from aot.kernels.numerics.terms import Term
 from aot.kernels.shaders.builder import FoldingBuilder
+from aot.kernels.shaders.statements import as_while
 
 Pieces = tuple[Term, ...]
 _Node = TypeVar("_Node", ir.Expr, ir.GpuStatement)
-WORD = ir.ValueType(I32)
 
 
 class Rewriter:
@@ -100,64 +100,3 @@ class Rewriter:
                 builder.statements.append(self.with_new_operands(statement))
             case _:
                 raise AssertionError(f"no GPU schedule makes {statement}")
-
-
-def as_while(loop: ir.For) -> list[ir.Statement]:
-    counter = loop.counter
-    following = ir.Var(counter.type, f"{counter.name}_next", is_mutable=True)
-    stop, step = (ir.Var(counter.type, f"{counter.name}_{name}") for name in ("stop", "step"))
-    return [
-        ir.Define(following, loop.start),
-        ir.Define(stop, loop.stop),
-        ir.Define(step, loop.step),
-        ir.While(
-            (ir.Define(counter, following),),
-            ir.apply(Kind.CMPI_SLT, counter, stop),
-            (*loop.body, ir.Assign(following, ir.apply(Kind.ADDI, counter, step))),
-        ),
-    ]
-
-
-def operands(node: ir.Expr | ir.Statement) -> Iterator[ir.Expr]:
-    """Every expression in `node`, at any depth, but none in the statements that it holds."""
-    for name in node.__match_args__:
-        held = getattr(node, name)
-        for child in held if isinstance(held, tuple) else (held,):
-            if isinstance(child, ir.Expr):
-                yield child
-                if not isinstance(child, ir.Var | ir.Const):
-                    yield from operands(child)
-
-
-def blocks_of(statement: ir.Statement) -> dict[str, tuple[ir.Statement, ...]]:
-    """The lists of statements that it holds, by their fields' names, in the order they run."""
-    match statement:
-        case ir.For(body=body):
-            return {"body": body}
-        case ir.While(header, _, body):
-            return {"header": header, "body": body}
-        case ir.If(_, then_body, else_body):
-            return {"then_body": then_body, "else_body": else_body}
-    return {}
-
-
-def walk(body: Iterable[ir.Statement]) -> Iterator[ir.Statement | ir.Expr]:
-    for statement in body:
-        yield statement
-        yield from operands(statement)
-        for block in blocks_of(statement).values():
-            yield from walk(block)
-
-
-def without_dead_code(body: Iterable[ir.Statement], used: set[str]) -> tuple[ir.Statement, ...]:
-    """`used` has the variables that are read after `body`, and gains those that it reads."""
-    kept: list[ir.Statement] = []
-    for statement in reversed(tuple(body)):
-        if isinstance(statement, ir.Define) and statement.variable.name not in used:
-            continue
-        used.update(each.name for each in operands(statement) if isinstance(each, ir.Var))
-        if blocks := blocks_of(statement):
-            inner = {name: without_dead_code(blocks[name], used) for name in reversed(blocks)}
-            statement = replace(statement, **inner)  # type: ignore[arg-type]
-        kept.append(statement)
-    return tuple(reversed(kept))
