@@ -47,7 +47,7 @@ def drawn_build(graph, form):
 def forms_of(graph):
     """int8 and one ONNX form each time, and the others in turn."""
     is_open = any(isinstance(extent, Open) for node in graph.nodes for extent in node.shape)
-    other = ("int16", "qdq", "mlir", "float32", "qdq", "mlir")[graph.seed % 6]
+    other = ("int16", "quantized", "mlir", "float32", "quantized", "mlir")[graph.seed % 6]
     return ["int8", "onnx-open" if is_open else "onnx", other]
 
 

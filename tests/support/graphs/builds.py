@@ -4,6 +4,8 @@ import itertools
 import random
 from dataclasses import dataclass
 
+import numpy as np
+
 from aot import api, pipeline, runtime
 from aot.dialects import hal, stream
 from aot.emit import emit_program
@@ -58,6 +60,7 @@ class Build:
         runs = []
         for threads in (1, _THREADS) if self.machine in _NATIVE else (1,):
             with runtime.load_model(files, threads=threads) as model:
+                model["main"].call(*map(_poisoned, sample.calls[0]))
                 runs.append([model["main"].call(*inputs) for inputs in sample.calls])
         return runs
 
@@ -81,6 +84,11 @@ class Build:
         pairs = itertools.pairwise(states)
         reached.update({f"pass {step}" for (step, old), (_, new) in pairs if old != new})
         return lowered
+
+
+def _poisoned(array):
+    """It leaves NaNs in the arena, which show even where stale memory is multiplied by zero."""
+    return np.full_like(array, np.nan if array.dtype.kind == "f" else -1)
 
 
 def _variants(executable):

@@ -13,10 +13,11 @@ from tests.support.onnx_quantized import quantized, runtime_session
 from tests.support.oracles import OracleError, run_micro_calls
 
 _TFLITE_FORMS = ("int8", "int16", "float32")
-# ONNX Runtime is the others' oracle. Its quantiser makes "qdq", and IREE's importer makes "mlir".
-FORMS = (*_TFLITE_FORMS, "onnx", "onnx-open", "qdq", "mlir")
+# ONNX Runtime is the others' oracle. It also quantises, and IREE's importer makes "mlir".
+FORMS = (*_TFLITE_FORMS, "onnx", "onnx-open", "quantized", "mlir")
 _FLOAT_TOLERANCE = 1e-4  # of a result's largest element
-_QDQ_TOLERANCE = 0.05  # A value near a tie may round either way, and later layers pass that on.
+# A value near a tie may round either way, and later layers pass that on.
+_QUANTIZED_TOLERANCE = 0.05
 _LEAST_MAGNITUDE = 0.05  # A result may cancel to nothing, but its terms are near 1.
 
 
@@ -41,25 +42,32 @@ def sample_of(graph, form):
     if form in _TFLITE_FORMS:
         model, calls = write_tflite(graph, form)
         return Sample(graph.seed, model, calls, run_micro_calls(model, calls))
-    model, calls, bounds = write_onnx(graph, is_open=form == "onnx-open")
+    model, calls, bounds = write_onnx(graph, is_open=form in ("onnx-open", "quantized"))
     names = [each.name for each in model.graph.input]
     feeds = [dict(zip(names, each, strict=True)) for each in calls]
     try:
-        data = _quantized(model, feeds, graph.seed) if form == "qdq" else model.SerializeToString()
+        data = model.SerializeToString()
+        if form == "quantized":
+            data = _quantized(model, feeds, graph.seed)
         session = runtime_session(data)
         expected = [session.run(None, each) for each in feeds]
         if form == "mlir":
             data = iree.lower(str(iree.import_onnx(model))).encode()
     except Exception as error:  # these tools' errors share no base class
         raise OracleError(str(error)) from None
-    tolerance = _QDQ_TOLERANCE if form == "qdq" else _FLOAT_TOLERANCE
+    tolerance = _QUANTIZED_TOLERANCE if form == "quantized" else _FLOAT_TOLERANCE
     return Sample(graph.seed, data, calls, expected, bounds, tolerance)
 
 
 def _quantized(model, feeds, seed):
     dice = random.Random(seed)
-    activations = dice.choice(("QInt8", "QUInt8"))
-    return quantized(model, feeds, activations=activations, per_channel=dice.random() < 0.5)
+    style = dice.choice(("QDQ", "QDQ", "QOperator", "dynamic"))
+    # ONNX Runtime's integer kernels saturate on x86 unless the weights have only 7 bits.
+    settings = {"per_channel": dice.random() < 0.5, "reduce_range": style != "QDQ"}
+    if style == "dynamic":
+        return quantized(model, op_types_to_quantize=["MatMul", "Gemm"], **settings)
+    activations = dice.choice(("QInt8", "QUInt8")) if style == "QDQ" else "QUInt8"
+    return quantized(model, feeds, style, activations, **settings)
 
 
 def _difference(actual, expected, tolerance):
