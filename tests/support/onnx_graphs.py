@@ -32,6 +32,10 @@ SHAPE_ARITHMETIC = {
     "sizes scaled as floats": (13, """(float[T] x) => (float[] y) <float factor = {1.5}, float four = {4}> {
         s = Shape(x)  real = Cast<to = 1>(s)  a = Mul(real, factor)  b = Floor(a)  c = Div(b, four)
         d = Ceil(c)  n = Cast<to = 7>(d)  y = Tile(x, n) }"""),
+    "ranges of fractions": (13, """(float[T] x) => (float[] y, float[] z, float[] down)
+        <float zero = {0}, float half = {0.5}, float step = {1.5}, float back = {-0.75}> {
+        n = Size(x)  end = Cast<to = 1>(n)  y = Range(zero, end, step)
+        middle = Mul(end, half)  z = Range(half, middle, half)  down = Range(end, half, back) }"""),
     "slices from both ends": (13, """(float[N,T] x) => (float[] y, float[] z, float[] r)
         <int64[1] zero = {0}, int64[1] one = {1}, int64[1] last = {-1}, int64[1] back = {-2},
          int64[1] end = {9223372036854775807}, int64[1] start = {-9223372036854775807}> {
@@ -99,6 +103,12 @@ CONTROL = {
             n = Add(s, s)  size = ReduceL1<keepdims = 0>(n)  d = Less(size, limit) }>
         z = Loop(most, yes, x) <body = e (int64 j, bool f, float[] u) => (bool g, float[] v) {
             g = Identity(f)  v = Add(u, y) }> }"""),
+    "loop that only its body ends, and one of no steps": (16, """(float[2] x) => (float[] y, float[] z, float[] all)
+        <int64 none = {0}, int64 two = {2}, int64 five = {5}> {
+        y = Loop(five, "", x) <body = b (int64 i, bool c, float[] s) => (bool d, float[] n) {
+            d = Less(i, two)  n = Add(s, s) }>
+        z, all = Loop(none, "", x) <body = e (int64 j, bool f, float[2] u) => (bool g, float[2] v, float[2] o) {
+            g = Identity(f)  v = Add(u, u)  o = Neg(u) }> }"""),
     "loop that appends": (16, """(float[1,4] x) => (float[] y) <bool yes = {1}, int64 three = {3}> {
         y = Loop(three, yes, x) <body = b (int64 i, bool c, float[] s) => (bool d, float[] n) {
             d = Identity(c)  row = ReduceSumSquare<axes = [0]>(s)  n = Concat<axis = 0>(s, row) }> }"""),

@@ -88,7 +88,8 @@ def repeat(
         initial.append(builder.empty([count, *sizes], element_of(row)))
         so_far = block.add_argument(tensor_type_of([count, *sizes], element_of(row)))
         offsets: list[Size] = [counter, *[0] * len(sizes)]
-        yielded.append(overwritten(inner, so_far, reshape(inner, row, [1, *sizes]), offsets))
+        spaced = reshape(inner, row, [1, *sizes])
+        yielded.append(so_far if count == 0 else overwritten(inner, so_far, spaced, offsets))
     zero, stop = builder.index(0), builder.index(count)
     if step.goes_on is None:
         inner.add(scf.Yield(tuple(yielded)))

@@ -101,7 +101,7 @@ def fold_arithmetic(node: Node) -> Tensor | None:
     return Tensor.of_sizes(each_element(*listed), dtype)
 
 
-def _ratios(tensor: Tensor) -> tuple[Array, int] | None:
+def as_ratios(tensor: Tensor) -> tuple[Array, int] | None:
     """A float tensor as sizes over one denominator. A constant must be a short binary fraction."""
     if tensor.sizes is not None:
         return tensor.sizes, 1
@@ -121,7 +121,7 @@ def ratios_of(node: Node) -> tuple[Array, int] | None:
     name, builder = node.operator.type, node.builder
     if name not in ("Add", "Sub", "Mul", "Div") or node.dtype().kind != "f":
         return None
-    left, right = (_ratios(each) for each in node.tensors())
+    left, right = (as_ratios(each) for each in node.tensors())
     if left is None or right is None or all(each.is_constant for each in node.tensors()):
         return None
     if name == "Mul":
@@ -132,14 +132,13 @@ def ratios_of(node: Node) -> tuple[Array, int] | None:
         shaped = _each(builder, Kind.MULI, scaled, np.ones(right[0].shape, object))
         return (shaped, left[1] * right[0].item()) if is_number else None
     other = _each(builder, Kind.MULI, right[0], left[1])
-    return _each(builder, Kind.ADDI if name == "Add" else Kind.SUBI, scaled, other), left[
-        1
-    ] * right[1]
+    kind = Kind.ADDI if name == "Add" else Kind.SUBI
+    return _each(builder, kind, scaled, other), left[1] * right[1]
 
 
 def fold_rounding(node: Node) -> Tensor | None:
     kind = _ROUNDINGS.get(node.operator.type)
-    if kind is None or node.tensor(0).is_constant or (ratios := _ratios(node.tensor(0))) is None:
+    if kind is None or node.tensor(0).is_constant or (ratios := as_ratios(node.tensor(0))) is None:
         return None
     dtype = dtype_of(node.attribute("to")) if kind is Kind.DIVSI else node.dtype()
     if kind is Kind.DIVSI and dtype.name not in ("int32", "int64"):

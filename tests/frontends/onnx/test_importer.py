@@ -210,12 +210,27 @@ def test_traces_go_by_node_or_tensor_and_have_onnx_layout():
 
 
 def test_softplus_and_variances_keep_their_precision():
-    model = parse("""(float[1,2,4] x, float[2] g) => (float[] s, float[] n) {
-        s = Softplus(x)  n = GroupNormalization<num_groups = 2>(x, g, g) }""")
-    x = np.array([[[1000, 1001, 1002, 1003]] * 2], np.float32)
-    soft, normal = Interpreted(model).run([x, np.ones(2, np.float32)])
+    model = parse("""(float[1,2,4] x, float[2] g) => (float[] s, float[] n, float[] m) {
+        s = Softplus(x)  n = GroupNormalization<num_groups = 2>(x, g, g)
+        m = MeanVarianceNormalization<axes = [-1]>(x) }""")
+    x = np.array([[[10000, 10001, 10002, 10003]] * 2], np.float32)
+    soft, grouped, normal = Interpreted(model).run([x, np.ones(2, np.float32)])
     np.testing.assert_array_equal(soft, x)
-    np.testing.assert_allclose(normal, (x - 1001.5) / np.sqrt(1.25) + 1, atol=1e-4)
+    for found in (grouped - 1, normal):
+        np.testing.assert_allclose(found, (x - 10001.5) / np.sqrt(1.25), atol=1e-4)
+
+
+def test_a_range_that_only_floats_can_count_needs_a_static_end():
+    text = """(float[T] x) => (float[] y) <float zero = {0}, float step = {1.1}> {
+        n = Size(x)  end = Cast<to = 1>(n)  y = Range(zero, end, step) }"""
+    assert "'end' must be a constant; set the shapes with --shape" in refusal(text)
+    assert_matches_runtime(parse(text), {"T": 5}, shape={"x": (5,)})
+
+
+def test_an_empty_sequence_ends_with_states_of_zero():
+    model = parse("""(float[3,2,2] x, float[1,2,2] w) => (float[] y, float[] h)
+        <int32[2] lengths = {0, 2}> { y, h = RNN<hidden_size = 2>(x, w, w, "", lengths, w) }""")
+    assert_matches_runtime(model)
 
 
 def test_without_the_extra_the_error_gives_the_install_command(tmp_path):

@@ -128,7 +128,8 @@ def loop(node: Node) -> list[Tensor]:
     def body(inner: SizeBuilder, counter: Value, states: Sequence[Value]) -> Step:
         leading = [Tensor.of_sizes(counter), Tensor.of_array(np.array(True))]
         flag, *results = subgraph.run(inner, leading, states, [])
-        if not node.has(1) or _is_true(flag):
+        # The specification ignores the flag if there is no condition input. ONNX Runtime does not.
+        if _is_true(flag):
             node.require(node.has(0), "it never ends")
             return subgraph.step(inner, results)
         problem = "the length of its scan outputs depends on data; loop a fixed number of times"

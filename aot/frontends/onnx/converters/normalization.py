@@ -88,6 +88,18 @@ def group_normalization(node: Node) -> Value:
     return reshape(builder, _affine(node, result, parameters), shape)
 
 
+@converter("MeanVarianceNormalization", widens=True)
+def mean_variance_normalization(node: Node) -> Value:
+    """Its function, too, takes the variance as a difference."""
+    source, axes = node.value(), node.axes(1, node.rank()) or range(node.rank())
+
+    def standardized(x: Number, mean: Number, variance: Number) -> Number:
+        return (x - mean) / (variance.apply(Kind.SQRT) + 1e-9)
+
+    inputs = [source, *normalization.moments(node.builder, source, axes)]
+    return elementwise(node.builder, node.element(), inputs, standardized)
+
+
 @converter("BatchNormalization", widens=True)
 def batch_normalization(node: Node) -> list[Value]:
     builder, element, source = node.builder, node.element(), node.value()

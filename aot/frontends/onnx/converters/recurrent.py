@@ -142,9 +142,14 @@ def _activations(node: Node, directions: int) -> list[list[Formula]]:
 
 
 def _run(node: Node, cell: _Cell, fed: Value, states: Sequence[Value]) -> Step:
-    """Past the end of its sequence, a row keeps its states and gives zeros."""
+    """Past the end of its sequence, a row keeps its states and gives zeros.
+
+    An empty sequence ends with states of zero, as in ONNX Runtime.
+    """
     builder, (steps, batch, _) = node.builder, node.builder.shape(fed)
     lengths = reshape(builder, node.value(4), [batch, 1]) if node.has(4) else None
+    if lengths is not None:
+        states = [cell.map(builder, lambda n, x: (n > 0).select(x, 0), lengths, x) for x in states]
 
     def body(inner: SizeBuilder, time: Value, old: Sequence[Value]) -> Step:
         new = _LAYERS[node.operator.type][0](cell, inner, row_at(inner, fed, 0, time), old)

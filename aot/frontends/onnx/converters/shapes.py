@@ -15,6 +15,7 @@ from aot.frontends.builders.tensors import check_when_run, may_be_equal, reshape
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.reader import dtype_of
 from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.shape_folding import as_ratios
 from aot.frontends.onnx.tensor import HALVES, Tensor, element_for
 from aot.ir.core import Size, Value
 from aot.ir.types import F32, I64
@@ -131,19 +132,36 @@ def constant_of_shape(node: Node) -> Tensor:
     return Tensor(number.dtype, node.builder.fill(scalar, node.sizes(0)))
 
 
+def _fraction(node: Node, position: int) -> tuple[Size, int]:
+    """A scalar input as a size over a denominator."""
+    tensor = node.tensor(position)
+    if node.dtype().kind != "i" and (ratios := as_ratios(tensor)):
+        return ratios[0].item(), ratios[1]
+    if tensor.is_constant and tensor.known_sizes() is None:
+        # Only floats give the count for such a fraction, so the others must be constants too.
+        raise node.unknown(next(at for at in range(3) if not node.tensor(at).is_constant))
+    return node.sizes(position, 1)[0], 1
+
+
+def _range_length(node: Node, step: float) -> Size:
+    if all(each.is_constant for each in node.tensors()) and node.dtype().kind != "i":
+        first, last = (float(node.array(position).item()) for position in range(2))
+        return max(math.ceil((last - first) / step), 0)
+    builder = node.builder
+    (start, a), (end, b), (stride, c) = (_fraction(node, position) for position in range(3))
+    sign = 1 if step > 0 else -1
+    distance = builder.minus(*map(builder.product, ([end, a * c * sign], [start, b * c * sign])))
+    count = builder.size(Kind.CEILDIVSI, distance, builder.product([stride, a * b * sign]))
+    return builder.size(Kind.MAXSI, count, 0)
+
+
 @converter("Range")
 def range_(node: Node) -> Value:
     builder, element = node.builder, node.element()
-    start: Size | float
-    step: float
-    if all(each.is_constant for each in node.tensors()) and node.dtype().kind != "i":
-        start, stop, step = (float(node.array(position).item()) for position in range(3))
-        node.require(step, "its step is 0")
-        count: Size = max(math.ceil((stop - start) / step), 0)
-    else:
-        (start,), (end,), (step,) = node.sizes(0, 1), node.sizes(1, 1), node.integers(2, 1)
-        distance = builder.minus(end, start) if step > 0 else builder.minus(start, end)
-        count = builder.size(Kind.MAXSI, builder.size(Kind.CEILDIVSI, distance, abs(step)), 0)
+    start = node.array(0).item() if node.tensor(0).is_constant else node.sizes(0, 1)[0]
+    step = node.array(2).item()
+    node.require(step, "its step is 0")
+    count = _range_length(node, step)
 
     def body(inner: Builder) -> Value:
         offset = (
