@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from aot.backends.llvm import primitives
 from aot.backends.llvm.instructions import Instructions, Operand, constant, type_text
+from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import F32, I1
 from aot.kernels import loop_ir as ir
 from aot.targets.description import Target
@@ -215,6 +216,11 @@ class _KernelPrinter:
                 return self.values[name]
             case ir.Const(_, number):
                 return constant(type_, number)
+            case ir.Apply(_, Kind.CMPI_ULT, (left, ir.Const(_, limit) as right)) if (
+                left.type == ir.INDEX_VALUE and ir.split_constant(left)[1] == limit > 0
+            ):
+                # LLVM takes `x + n < n` for a test of overflow, on which its Arm back end aborts.
+                return self.compare("ule", *self.exprs(left, right - 1))
             case ir.Apply(_, kind, args):
                 return primitives.apply(code, kind, self.exprs(*args), type_)
             case ir.Load(_, place, offset, alignment):

@@ -108,6 +108,8 @@ class Stager:
         return vectors, rest
 
     def cycles(self, runs: Sequence[Run]) -> float:
+        if any(run.length == 0 for run in runs):  # a window may read nothing but padding
+            return 0
         *outer, run = merge_runs(runs)
         if self._is_vector(run):
             each: float = 2 * math.ceil(run.length / self._lanes)
