@@ -83,7 +83,7 @@ def skips_the_last_column(runs):
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "seed", "form", "machine"),
     [
-        (fold_scales, "_step", shifts_the_wrong_way, 21, "onnx-open", "interpreter"),
+        (fold_scales, "_step", shifts_the_wrong_way, 20, "onnx", "interpreter"),
         (winograd_layout.WinogradLayout, "weight_values", loses_one_weight, 25, "int8", "host"),
         (sliding.Slider, "runs", skips_the_last_column, 44, "onnx", "host"),
     ],
