@@ -11,21 +11,22 @@ from aot.dialects import cf
 from aot.dialects.scalar_kinds import Kind
 from aot.errors import ModelError
 from aot.frontends.builders import normalization
-from aot.frontends.builders.contraction import Arithmetic, matmul
+from aot.frontends.builders.contraction import matmul
 from aot.frontends.builders.elementwise import elementwise
 from aot.frontends.builders.movement import concatenate, gather, only_element, sliced
 from aot.frontends.builders.number import Formula, Number, element_at
-from aot.frontends.builders.quantization import Encoding, Epilogue
 from aot.frontends.builders.reduction import extreme, extreme_position, reduce
 from aot.frontends.builders.tensors import element_of, filled, may_be_equal, reshape
+from aot.frontends.onnx.converters.products import plain_sums
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.registry import converter
 from aot.frontends.onnx.tensor import Tensor, element_for
 from aot.ir.attributes import Array
 from aot.ir.core import Value
-from aot.ir.types import F32, I32, I64
+from aot.ir.types import F32, I32, I64, ScalarType
 
 ML = "ai.onnx.ml"
+TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")  # by their codes
 _WINITZKI = 0.147  # in the approximation of the inverse error function that ONNX's probit uses
 _NEGLIGIBLE_SCORE = 1e-7
 
@@ -35,11 +36,11 @@ def numbers(node: Node, name: str, dtype: type = np.float32) -> Array:
     return np.array(node.attribute(f"{name}_as_tensor", node.attribute(name, [])), dtype).ravel()
 
 
-def features(node: Node) -> Value:
-    """The input as f32, with a row for each sample."""
+def feature_rows(node: Node, element: ScalarType = F32) -> Value:
+    """The input with a row for each sample."""
     shape = node.shape()
     node.require(len(shape) in (1, 2), "its input must be a row of features, or a matrix of rows")
-    return reshape(node.builder, node.map(lambda x: x, F32), [1, *shape][-2:])
+    return reshape(node.builder, node.map(lambda x: x, element), [1, *shape][-2:])
 
 
 def _per_feature(node: Node, values: Array, name: str) -> Value:
@@ -87,7 +88,7 @@ def transformed(node: Node, scores: Value, name: str) -> Value:
 
 
 def post_transform(node: Node) -> str:
-    return node.keyword("post_transform", "NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
+    return node.keyword("post_transform", *TRANSFORMS)
 
 
 def class_count(node: Node, name: str) -> int:
@@ -107,15 +108,13 @@ def labels_at(node: Node, positions: Value, name: str) -> Tensor:
 def linear_scores(node: Node, rows: Value, weights: Array, bias: Array) -> Value:
     """`weights` has a row for each score."""
     builder = node.builder
-    arithmetic = Arithmetic(
-        F32, Epilogue(Encoding(F32)), builder.tensor(bias) if bias.size else None
-    )
+    arithmetic = plain_sums(F32, builder.tensor(bias) if bias.size else None)
     return matmul(builder, rows, builder.tensor(weights), arithmetic, transpose_right=True)
 
 
 def _linear_model(node: Node, count: int) -> Value:
     weights = numbers(node, "coefficients").reshape(count, -1)
-    return linear_scores(node, features(node), weights, numbers(node, "intercepts"))
+    return linear_scores(node, feature_rows(node), weights, numbers(node, "intercepts"))
 
 
 @converter("LinearRegressor", domain=ML)
@@ -154,7 +153,7 @@ def scaler(node: Node) -> Value:
 
 @converter("Normalizer", domain=ML)
 def normalizer(node: Node) -> Value:
-    builder, rows, norm = node.builder, features(node), node.keyword("norm", "MAX", "L1", "L2")
+    builder, rows, norm = node.builder, feature_rows(node), node.keyword("norm", "MAX", "L1", "L2")
     if norm == "MAX":
         sizes = extreme(builder, rows, [1], largest=True)
     elif norm == "L1":

@@ -13,7 +13,7 @@ from aot.dialects.scalar_kinds import Kind
 from aot.errors import ModelError
 from aot.frontends.builders.movement import only_element, reshape_to_known, reverse, transpose
 from aot.frontends.builders.tensors import checked_axis, may_be_equal, reshape
-from aot.frontends.onnx.converters.slicing import part
+from aot.frontends.onnx.converters.slicing import row_at
 from aot.frontends.onnx.loops import Step, repeat
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.registry import converter
@@ -138,13 +138,6 @@ def loop(node: Node) -> list[Tensor]:
 
     last = repeat(builder, count, subgraph.initial, body, starts)
     return subgraph.results(last.states, last.stacked)
-
-
-def row_at(builder: SizeBuilder, source: Value, axis: int, position: Size) -> Value:
-    shape = builder.shape(source)
-    return reshape(
-        builder, part(builder, source, axis, position, 1), shape[:axis] + shape[axis + 1 :]
-    )
 
 
 @converter("Scan")

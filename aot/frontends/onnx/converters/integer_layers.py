@@ -19,9 +19,11 @@ from aot.frontends.builders.tensors import known_array, reshape, shapes_may_be_e
 from aot.frontends.builders.window import Slide
 from aot.frontends.onnx import schemas
 from aot.frontends.onnx.converters.convolutions import convolve
+from aot.frontends.onnx.converters.normalization import softmax_axes
 from aot.frontends.onnx.converters.pooling import average_pool
 from aot.frontends.onnx.converters.products import matrix_product, plain_sums
 from aot.frontends.onnx.converters.quantization import flipped, widened
+from aot.frontends.onnx.converters.reductions import reduction_axes
 from aot.frontends.onnx.converters.windows import channels_first, channels_last, paddings, window_of
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.quantized.encodings import narrowest, signed
@@ -109,10 +111,8 @@ def _count(node: Node, size: Size) -> Array | Value:
 @converter("IntegerReduceMean", "IntegerGlobalAveragePool", domain=INTERNAL)
 def integer_mean(node: Node) -> Value:
     builder, original, (source, output) = node.builder, _original(node), _grids(node)
-    shape, axes = node.shape(), list(range(2, node.rank()))
-    if node.operator.type == "IntegerReduceMean":
-        every = [] if original.attribute("noop_with_empty_axes") else list(range(node.rank()))
-        axes = original.axes(1, node.rank()) or every
+    shape, is_pool = node.shape(), node.operator.type == "IntegerGlobalAveragePool"
+    axes = range(2, len(shape)) if is_pool else reduction_axes(original)
     count = builder.product([shape[axis] for axis in axes])
     # With a static count, the zero point comes off all elements at once.
     zero = source.zero_point
@@ -152,9 +152,7 @@ def integer_average_pool(node: Node) -> Value:
 
 @converter("IntegerSoftmax", domain=INTERNAL)
 def integer_softmax(node: Node) -> Value:
-    original = _original(node)
-    axes = range(original.axis(), node.rank() if original.version < 13 else original.axis() + 1)
-    return nearest.softmax(node.builder, node.value(), axes, *_grids(node))
+    return nearest.softmax(node.builder, node.value(), softmax_axes(_original(node)), *_grids(node))
 
 
 # ONNX's own integer operators, whose zero points may be known only at run time.

@@ -12,7 +12,7 @@ from aot.frontends.builders.pooling import pool
 from aot.frontends.builders.tensors import reshape, shapes_may_be_equal
 from aot.frontends.builders.window import OpenSlide
 from aot.frontends.onnx.converters.casts import cast_to
-from aot.frontends.onnx.converters.reductions import folded
+from aot.frontends.onnx.converters.reductions import reduced
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.reader import dtype_of
 from aot.frontends.onnx.registry import Result, converter
@@ -20,18 +20,18 @@ from aot.frontends.onnx.tensor import Tensor
 from aot.ir.core import Value
 
 
-def _softmax_axes(node: Node) -> range:
+def softmax_axes(node: Node) -> range:
     return range(node.axis(), node.rank() if node.version < 13 else node.axis() + 1)
 
 
 @converter("Softmax")
 def softmax(node: Node) -> Value:
-    return normalization.softmax(node.builder, node.value(), 1, _softmax_axes(node))
+    return normalization.softmax(node.builder, node.value(), 1, softmax_axes(node))
 
 
 @converter("LogSoftmax", widens=True)
 def log_softmax(node: Node) -> Value:
-    return normalization.precise_log_softmax(node.builder, node.value(), _softmax_axes(node))
+    return normalization.precise_log_softmax(node.builder, node.value(), softmax_axes(node))
 
 
 def _affine(node: Node, source: Value, parameters: Sequence[Value]) -> Value:
@@ -90,11 +90,12 @@ def group_normalization(node: Node) -> Value:
 
 @converter("MeanVarianceNormalization", widens=True)
 def mean_variance_normalization(node: Node) -> Value:
-    """Its function, too, takes the variance as a difference."""
+    """Written out for the same reason as GroupNormalization."""
     source, axes = node.value(), node.axes(1, node.rank()) or range(node.rank())
+    epsilon: float = node.attribute("epsilon", 1e-9)
 
     def standardized(x: Number, mean: Number, variance: Number) -> Number:
-        return (x - mean) / (variance.apply(Kind.SQRT) + 1e-9)
+        return (x - mean) / (variance.apply(Kind.SQRT) + epsilon)
 
     inputs = [source, *normalization.moments(node.builder, source, axes)]
     return elementwise(node.builder, node.element(), inputs, standardized)
@@ -133,7 +134,7 @@ def batch_normalization(node: Node) -> list[Value]:
 @converter("LpNormalization", widens=True)
 def lp_normalization(node: Node) -> Value:
     is_l1, source = node.choice("p", {1: True, 2: False}), node.value()
-    sums = folded(node, source, [node.axis()], "Add", abs if is_l1 else lambda x: x * x)
+    sums = reduced(node, source, [node.axis()], "Add", abs if is_l1 else lambda x: x * x)
 
     def normalized(x: Number, total: Number) -> Number:
         return total.equals(0).select(0, x / (total if is_l1 else total.apply(Kind.SQRT)))

@@ -14,7 +14,7 @@ from aot.frontends.builders.tensors import filled, reshape
 from aot.frontends.builders.window import AnyWindow, Slide, padded, positions
 from aot.frontends.onnx.converters.arithmetic import operation
 from aot.frontends.onnx.converters.gathers import scatter
-from aot.frontends.onnx.converters.reductions import folded, neutral
+from aot.frontends.onnx.converters.reductions import neutral, reduced
 from aot.frontends.onnx.converters.windows import (
     channels_first,
     channels_last,
@@ -163,11 +163,11 @@ def global_pool(node: Node) -> Value:
     if node.operator.type == "GlobalAveragePool":
         result = normalization.mean(builder, [image], axes)
     elif node.operator.type == "GlobalMaxPool":
-        result = folded(node, image, axes, "Max")
+        result = reduced(node, image, axes, "Max")
     else:
         term, root = _norm(node)
         result = elementwise(
-            builder, node.element(), [folded(node, image, axes, "Add", term)], root
+            builder, node.element(), [reduced(node, image, axes, "Add", term)], root
         )
     return channels_first(builder, result)
 

@@ -14,9 +14,8 @@ from aot.frontends.builders.number import Formula, Number
 from aot.frontends.builders.recurrent import logistic
 from aot.frontends.builders.tensors import element_of, filled, folded, reshape, shapes_may_be_equal
 from aot.frontends.onnx.converters.arithmetic import softplus
-from aot.frontends.onnx.converters.control import row_at
 from aot.frontends.onnx.converters.products import plain_sums
-from aot.frontends.onnx.converters.slicing import part, reversed_by_length
+from aot.frontends.onnx.converters.slicing import part, reversed_by_length, row_at
 from aot.frontends.onnx.loops import Step, repeat
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.registry import converter

@@ -36,7 +36,7 @@ def neutral(name: str, dtype: DType) -> float:
     return -math.inf if name == "Max" else math.inf
 
 
-def folded(node: Node, source: Value, axes: Axes, name: str, term: Formula = lambda x: x) -> Value:
+def reduced(node: Node, source: Value, axes: Axes, name: str, term: Formula = lambda x: x) -> Value:
     """The binary operator `name` over `term` of each element, with the axes kept as 1."""
     combine, initial = operation(name, node.dtype()), neutral(name, node.dtype())
     return reduction.reduce(
@@ -59,7 +59,7 @@ def _then(node: Node, sums: Value, kind: Kind) -> Value:
 def _mean(node: Node, x: Value, axes: Axes) -> Value:
     count = node.builder.product([node.shape()[axis] for axis in axes])
     divide = operation("Div", node.dtype())
-    sums = folded(node, x, axes, "Add")
+    sums = reduced(node, x, axes, "Add")
     return elementwise(node.builder, node.element(), [sums], lambda s: divide(s, s.of_size(count)))
 
 
@@ -70,7 +70,7 @@ def _log_sum_exp(node: Node, x: Value, axes: Axes) -> Value:
     def finite(top: Number) -> Number:
         return top.to(real).apply(Kind.ISFINITE).select(top.to(real), 0)
 
-    shifts = elementwise(builder, real, [folded(node, x, axes, "Max")], finite)
+    shifts = elementwise(builder, real, [reduced(node, x, axes, "Max")], finite)
     sums = reduction.reduce(
         builder,
         [x, shifts],
@@ -87,19 +87,19 @@ def _magnitude(node: Node) -> Formula:
 
 
 _REDUCTIONS: dict[str, Callable[[Node, Value, Axes], Value]] = {
-    "ReduceSum": lambda node, x, axes: folded(node, x, axes, "Add"),
-    "ReduceProd": lambda node, x, axes: folded(node, x, axes, "Mul"),
-    "ReduceMax": lambda node, x, axes: folded(node, x, axes, "Max"),
-    "ReduceMin": lambda node, x, axes: folded(node, x, axes, "Min"),
+    "ReduceSum": lambda node, x, axes: reduced(node, x, axes, "Add"),
+    "ReduceProd": lambda node, x, axes: reduced(node, x, axes, "Mul"),
+    "ReduceMax": lambda node, x, axes: reduced(node, x, axes, "Max"),
+    "ReduceMin": lambda node, x, axes: reduced(node, x, axes, "Min"),
     "ReduceMean": _mean,
     "ReduceLogSumExp": _log_sum_exp,
     # ONNX has functions for these from opset 18 only.
-    "ReduceL1": lambda node, x, axes: folded(node, x, axes, "Add", _magnitude(node)),
-    "ReduceSumSquare": lambda node, x, axes: folded(node, x, axes, "Add", lambda x: x * x),
+    "ReduceL1": lambda node, x, axes: reduced(node, x, axes, "Add", _magnitude(node)),
+    "ReduceSumSquare": lambda node, x, axes: reduced(node, x, axes, "Add", lambda x: x * x),
     "ReduceL2": lambda node, x, axes: _then(
         node, _REDUCTIONS["ReduceSumSquare"](node, x, axes), Kind.SQRT
     ),
-    "ReduceLogSum": lambda node, x, axes: _then(node, folded(node, x, axes, "Add"), Kind.LOG),
+    "ReduceLogSum": lambda node, x, axes: _then(node, reduced(node, x, axes, "Add"), Kind.LOG),
 }
 
 
@@ -109,10 +109,14 @@ def _without(node: Node, result: Value, axes: Axes) -> Value:
     return reshape(node.builder, result, [n for a, n in enumerate(node.shape()) if a not in axes])
 
 
+def reduction_axes(node: Node) -> Axes:
+    every = [] if node.attribute("noop_with_empty_axes") else range(node.rank())
+    return node.axes(1, node.rank()) or every
+
+
 @converter(*_REDUCTIONS, widens=True)
 def reduce(node: Node) -> Value:
-    every = [] if node.attribute("noop_with_empty_axes") else range(node.rank())
-    axes = node.axes(1, node.rank()) or every
+    axes = reduction_axes(node)
     return _without(node, _REDUCTIONS[node.operator.type](node, node.value(), axes), axes)
 
 
@@ -128,7 +132,7 @@ def _extreme_position(node: Node, source: Value, axis: int, name: str) -> Value:
         found = is_best.select(loop_counter(x.builder, rank - 1).to(I32), none)
         return so_far.max(found) if takes_last else so_far.min(found)
 
-    inputs = [source, folded(node, source, [axis], name)]
+    inputs = [source, reduced(node, source, [axis], name)]
     return reduction.reduce(builder, inputs, [axis], none, I32, step)
 
 

@@ -158,8 +158,9 @@ def _range_length(node: Node, step: float) -> Size:
 @converter("Range")
 def range_(node: Node) -> Value:
     builder, element = node.builder, node.element()
+    start: Size | float
     start = node.array(0).item() if node.tensor(0).is_constant else node.sizes(0, 1)[0]
-    step = node.array(2).item()
+    step: float = node.array(2).item()
     node.require(step, "its step is 0")
     count = _range_length(node, step)
 

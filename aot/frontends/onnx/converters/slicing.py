@@ -32,6 +32,13 @@ def part(builder: SizeBuilder, source: Value, axis: int, start: Size, count: Siz
     return movement.strided(builder, source, starts, counts, [1] * len(counts))
 
 
+def row_at(builder: SizeBuilder, source: Value, axis: int, position: Size) -> Value:
+    shape = builder.shape(source)
+    return reshape(
+        builder, part(builder, source, axis, position, 1), shape[:axis] + shape[axis + 1 :]
+    )
+
+
 def _selected(
     builder: SizeBuilder, extent: Size, start: Size, end: Size, step: int
 ) -> tuple[Size, Size]:

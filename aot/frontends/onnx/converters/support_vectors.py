@@ -16,7 +16,7 @@ from aot.frontends.builders.tensors import reshape
 from aot.frontends.onnx.converters.classical import (
     ML,
     class_count,
-    features,
+    feature_rows,
     labels_at,
     linear_scores,
     numbers,
@@ -34,7 +34,7 @@ _NO_BIAS = np.zeros(0, np.float32)
 
 def _kernels(node: Node, count: int) -> Value:
     """A row for each sample, and a column for each support vector."""
-    builder, rows = node.builder, features(node)
+    builder, rows = node.builder, feature_rows(node)
     vectors = numbers(node, "support_vectors").reshape(count, -1)
     kind = node.keyword("kernel_type", "LINEAR", "POLY", "RBF", "SIGMOID")
     gamma, offset, degree = node.attribute("kernel_params") or (0.0, 0.0, 0.0)
@@ -61,7 +61,7 @@ def _kernels(node: Node, count: int) -> Value:
 def svm_regressor(node: Node) -> Value:
     count = node.attribute("n_supports")
     node.require(post_transform(node) == "NONE", "it cannot have a post_transform")
-    rows = _kernels(node, count) if count else features(node)
+    rows = _kernels(node, count) if count else feature_rows(node)
     weights = numbers(node, "coefficients").reshape(1, -1)
     scores = linear_scores(node, rows, weights, numbers(node, "rho")[:1])
     if not node.attribute("one_class"):

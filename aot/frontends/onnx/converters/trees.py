@@ -14,10 +14,12 @@ from aot.frontends.builders.elementwise import elementwise
 from aot.frontends.builders.movement import concatenate
 from aot.frontends.builders.number import Number, as_body, element_at, loop_counter
 from aot.frontends.builders.reduction import extreme_position
-from aot.frontends.builders.tensors import element_of, filled, reshape
+from aot.frontends.builders.tensors import element_of, filled
 from aot.frontends.onnx.converters.classical import (
     ML,
+    TRANSFORMS,
     class_count,
+    feature_rows,
     labels_at,
     numbers,
     post_transform,
@@ -43,7 +45,6 @@ _BRANCHES = {
 }
 _MEMBER = len(_BRANCHES)  # TreeEnsemble's mode for a set of values
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
-_TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _NO_VOTE = {"MIN": math.inf, "MAX": -math.inf}
 _MOST_DEPTH = 10_000
 _MOST_VOTES = 1 << 26
@@ -199,11 +200,9 @@ def _leaves(node: Node, forest: Forest, rows: Value) -> Value:
 
 
 def _scores(node: Node, forest: Forest, aggregate: str, base: Array) -> Value:
-    builder, shape = node.builder, node.shape()
-    node.require(len(shape) in (1, 2), "its input must be a row of features, or a matrix of rows")
-    _check(node, forest, node.static(shape[-1:], "the number of its features")[0])
-    element = element_for(forest.votes.dtype)
-    rows = reshape(builder, node.map(lambda x: x, element), [1, *shape][-2:])
+    builder, element = node.builder, element_for(forest.votes.dtype)
+    rows = feature_rows(node, element)
+    _check(node, forest, node.static(node.shape()[-1:], "the number of its features")[0])
     leaves, votes = _leaves(node, forest, rows), builder.tensor(forest.votes)
     combine = {"MIN": Number.min, "MAX": Number.max}.get(aggregate, Number.__add__)
     (row, target, tree), targets = dims(3), forest.votes.shape[1]
@@ -265,4 +264,4 @@ def tree_classifier(node: Node) -> Sequence[Value | Tensor]:
 def tree_ensemble(node: Node) -> Value:
     aggregate = node.choice("aggregate_function", dict(enumerate(_AGGREGATES)))
     scores = _scores(node, _indexed_forest(node, aggregate), aggregate, np.zeros(0))
-    return transformed(node, scores, node.choice("post_transform", dict(enumerate(_TRANSFORMS))))
+    return transformed(node, scores, node.choice("post_transform", dict(enumerate(TRANSFORMS))))
