@@ -156,8 +156,11 @@ def test_a_busy_emulator_ends_with_its_python(number):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=REPOSITORY, **pipes) as python:
         assert python.stdout.readline() == b"ready\n"
-        (emulator,) = children(python.pid, "qemu")
         time.sleep(0.3)  # for the call to start
+        deadline = time.monotonic() + 10  # A child has no command line in the midst of an exec.
+        while not (found := children(python.pid, "qemu")) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        (emulator,) = found
         python.send_signal(number)
     deadline = time.monotonic() + 10
     while state_of(emulator) != "Z" and time.monotonic() < deadline:
