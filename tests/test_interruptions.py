@@ -23,15 +23,21 @@ from tests.support.tools import REPOSITORY
 _SPINS = """
 import aot
 model = aot.compile(b'''
-func.func @spin(%c: i1) {
-  cf.br ^again
-^again:
-  cf.cond_br %c, ^again, ^done
-^done:
-  return
+func.func @spin(%x: i32) -> i32 {
+  %zero = arith.constant 0 : i32
+  %three = arith.constant 3 : i32
+  %r = scf.while (%a = %x) : (i32) -> i32 {
+    %again = arith.cmpi ne, %a, %zero : i32
+    scf.condition(%again) %a : i32
+  } do {
+  ^bb0(%b: i32):
+    %odd = arith.muli %b, %three : i32
+    scf.yield %odd : i32
+  }
+  return %r : i32
 }''', target="cortex-m3", kernels="c").load()
 print("ready", flush=True)
-model(True)
+model(1)
 """
 
 
@@ -157,10 +163,7 @@ def test_a_busy_emulator_ends_with_its_python(number):
     with subprocess.Popen(command, cwd=REPOSITORY, **pipes) as python:
         assert python.stdout.readline() == b"ready\n"
         time.sleep(0.3)  # for the call to start
-        deadline = time.monotonic() + 10  # A child has no command line in the midst of an exec.
-        while not (found := children(python.pid, "qemu")) and time.monotonic() < deadline:
-            time.sleep(0.02)
-        (emulator,) = found
+        (emulator,) = children(python.pid, "qemu")
         python.send_signal(number)
     deadline = time.monotonic() + 10
     while state_of(emulator) != "Z" and time.monotonic() < deadline:
