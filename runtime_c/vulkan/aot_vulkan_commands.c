@@ -82,6 +82,31 @@ static uint32_t widen(aot_vulkan_t *vulkan, step_t *range, const char *shader) {
   return (uint32_t)lead;
 }
 
+/* Replaces `count` ranges with one for each buffer, which takes in all of those that lie in it, and
+ * gives the offset of each in that. A buffer with none gets a range that nothing ever writes. */
+static void join(aot_vulkan_t *vulkan, step_t *ranges, size_t count, uint32_t *offsets,
+                 const char *shader) {
+  step_t joined[AOT_STAGING];
+  for (uint32_t buffer = 0; buffer < AOT_STAGING; ++buffer) {
+    uint32_t kind = AOT_READ;
+    uint64_t start = UINT64_MAX, end = 0;
+    for (const step_t *range = ranges; range < ranges + count; ++range) {
+      if (range->subject != buffer) continue;
+      const uint64_t own_end = range->offset + (range->bytes ? range->bytes : 1);
+      if (range->kind == AOT_WRITE) kind = AOT_WRITE;
+      if (range->offset < start) start = range->offset;
+      if (own_end > end) end = own_end;
+    }
+    joined[buffer] =
+        end ? (step_t){kind, buffer, start, end - start} : (step_t){AOT_READ, AOT_CONSTANTS, 0, 0};
+    widen(vulkan, &joined[buffer], shader);
+  }
+  for (size_t each = 0; each < count; ++each) {
+    offsets[each] = (uint32_t)(ranges[each].offset - joined[ranges[each].subject].offset);
+  }
+  memcpy(ranges, joined, sizeof joined);
+}
+
 void aot_vulkan_dispatch(aot_vulkan_t *vulkan, size_t number, const aot_buffer_t *bindings,
                          const intptr_t *scalars, intptr_t workgroups) {
   const aot_vulkan_shader_t *const shader = &vulkan->program->shaders[number];
@@ -95,13 +120,23 @@ void aot_vulkan_dispatch(aot_vulkan_t *vulkan, size_t number, const aot_buffer_t
   for (size_t each = 0; each < binding_count; ++each) {
     const uint32_t kind = shader->bindings[each] == 'w' ? AOT_WRITE : AOT_READ;
     if (!locate(vulkan, kind, bindings[each].data, bindings[each].bytes, &ranges[each])) return;
-    *word++ = widen(vulkan, &ranges[each], shader->name);
   }
+  size_t range_count = binding_count;
+  if (vulkan->pipelines[number].handle) {
+    for (size_t each = 0; each < binding_count; ++each) {
+      word[each] = widen(vulkan, &ranges[each], shader->name);
+    }
+  } else {
+    if (!aot_vulkan_find_joined(vulkan, shader, ranges, &number)) return;
+    join(vulkan, ranges, binding_count, word, shader->name);
+    range_count = AOT_STAGING;
+  }
+  word += binding_count;
   for (size_t each = 0; each < shader->scalar_count; ++each) *word++ = (uint32_t)scalars[each];
   *word++ = (uint32_t)workgroups;
   *word = 0;
   const uint32_t access = shader->checks_loops ? AOT_WRITE : AOT_READ;
-  ranges[binding_count] = (step_t){access, AOT_PARAMETERS, vulkan->parameter_bytes, room};
+  ranges[range_count++] = (step_t){access, AOT_PARAMETERS, vulkan->parameter_bytes, room};
   vulkan->parameter_bytes += room;
 
   /* A grid that is too long for one axis folds into rows. The shader skips the spare workgroups. */
@@ -112,7 +147,7 @@ void aot_vulkan_dispatch(aot_vulkan_t *vulkan, size_t number, const aot_buffer_t
     aot_vulkan_fail(vulkan, "%s cannot run the %llu workgroups of %s",
                     vulkan->properties.deviceName, (unsigned long long)count, shader->name);
   }
-  end_command(vulkan, binding_count + 1, (step_t){AOT_DISPATCH, (uint32_t)number, columns, rows});
+  end_command(vulkan, range_count, (step_t){AOT_DISPATCH, (uint32_t)number, columns, rows});
 }
 
 void aot_vulkan_fill(aot_vulkan_t *vulkan, uint8_t *target, size_t bytes, const void *pattern,

@@ -5,13 +5,16 @@
 
 #include "aot_vulkan_private.h"
 
-static size_t count_shaders(const aot_vulkan_t *vulkan) {
-  size_t count = 0;
-  while (vulkan->program->shaders[count].name) ++count;
-  return count;
+enum { SPIRV_HEADER_WORDS = 5, SPIRV_DECORATE = 71, SPIRV_BINDING = 33 };
+
+static bool needs_joining(const aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shader) {
+  const size_t count = strlen(shader->bindings) + 1;
+  return count > AOT_JOINED_DESCRIPTORS &&
+         count > vulkan->properties.limits.maxPerStageDescriptorStorageBuffers;
 }
 
-static uint32_t descriptor_count(const aot_vulkan_shader_t *shader) {
+static uint32_t descriptor_count(const aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shader) {
+  if (needs_joining(vulkan, shader)) return AOT_JOINED_DESCRIPTORS;
   return (uint32_t)strlen(shader->bindings) + 1;
 }
 
@@ -26,7 +29,7 @@ static bool check_limits(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shader
     uint32_t needed, limit;
   } needs[] = {
 #define AOT_NEED(limit, needed) {#limit, needed, limits->limit}
-      AOT_NEED(maxPerStageDescriptorStorageBuffers, descriptor_count(shader)),
+      AOT_NEED(maxPerStageDescriptorStorageBuffers, descriptor_count(vulkan, shader)),
       AOT_NEED(maxComputeWorkGroupInvocations, invocations(shader)),
       AOT_NEED(maxComputeWorkGroupSize[0], shader->workgroup_size[0]),
       AOT_NEED(maxComputeWorkGroupSize[1], shader->workgroup_size[1]),
@@ -51,9 +54,8 @@ static bool can_set_subgroup_size(const aot_vulkan_t *vulkan, const aot_vulkan_s
          invocations(shader) / size <= sizes->maxComputeWorkgroupSubgroups;
 }
 
-static bool create_layouts(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shader,
-                           aot_vulkan_pipeline_t *pipeline) {
-  const uint32_t count = descriptor_count(shader);
+static bool create_layouts(aot_vulkan_t *vulkan, aot_vulkan_pipeline_t *pipeline) {
+  const uint32_t count = descriptor_count(vulkan, pipeline->shader);
   VkDescriptorSetLayoutBinding *const bindings =
       aot_vulkan_allocate(vulkan, count, sizeof *bindings);
   if (!bindings) return false;
@@ -73,8 +75,10 @@ static bool create_layouts(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shad
   return has_set && AOT_MAKE(vulkan, vkCreatePipelineLayout, &layout, pipeline->layout);
 }
 
-static bool create_pipeline(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shader,
-                            aot_vulkan_pipeline_t *pipeline) {
+static bool create_pipeline(aot_vulkan_t *vulkan, aot_vulkan_pipeline_t *pipeline,
+                            const uint32_t *words) {
+  const aot_vulkan_shader_t *const shader = pipeline->shader;
+  if (!create_layouts(vulkan, pipeline)) return false;
   VkComputePipelineCreateInfo info = {
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
@@ -100,7 +104,7 @@ static bool create_pipeline(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *sha
   }
   const VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                          .codeSize = shader->code_bytes,
-                                         .pCode = shader->code};
+                                         .pCode = words};
   if (!AOT_MAKE(vulkan, vkCreateShaderModule, &code, info.stage.module)) return false;
   const VkResult result =
       vulkan->vkCreateComputePipelines(vulkan->device, 0, 1, &info, NULL, &pipeline->handle);
@@ -111,26 +115,81 @@ static bool create_pipeline(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *sha
   return aot_vulkan_succeeded(vulkan, result, call);
 }
 
+static void destroy_pipeline(aot_vulkan_t *vulkan, aot_vulkan_pipeline_t *pipeline) {
+  vulkan->vkDestroyPipeline(vulkan->device, pipeline->handle, NULL);
+  vulkan->vkDestroyPipelineLayout(vulkan->device, pipeline->layout, NULL);
+  vulkan->vkDestroyDescriptorSetLayout(vulkan->device, pipeline->set_layout, NULL);
+  free(pipeline->buffers);
+}
+
+/* Gives the new pipeline, which has no handles yet, or null with the error noted. */
+static aot_vulkan_pipeline_t *append(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shader) {
+  const size_t count = vulkan->pipeline_count;
+  aot_vulkan_pipeline_t *const all = aot_vulkan_allocate(vulkan, count + 1, sizeof *all);
+  if (!all) return NULL;
+  if (count) memcpy(all, vulkan->pipelines, count * sizeof *all);
+  free(vulkan->pipelines);
+  vulkan->pipelines = all;
+  all[count].shader = shader;
+  return &all[vulkan->pipeline_count++];
+}
+
 bool aot_vulkan_create_pipelines(aot_vulkan_t *vulkan) {
-  const size_t count = count_shaders(vulkan);
-  vulkan->pipelines = aot_vulkan_allocate(vulkan, count, sizeof *vulkan->pipelines);
-  bool is_made = vulkan->pipelines;
-  for (size_t each = 0; each < count && is_made; ++each) {
-    const aot_vulkan_shader_t *const shader = &vulkan->program->shaders[each];
-    aot_vulkan_pipeline_t *const pipeline = &vulkan->pipelines[each];
-    is_made = check_limits(vulkan, shader) && create_layouts(vulkan, shader, pipeline) &&
-              create_pipeline(vulkan, shader, pipeline);
+  for (const aot_vulkan_shader_t *shader = vulkan->program->shaders; shader->name; ++shader) {
+    aot_vulkan_pipeline_t *const pipeline = append(vulkan, shader);
+    if (!pipeline || !check_limits(vulkan, shader)) return false;
+    if (needs_joining(vulkan, shader)) continue;
+    if (!create_pipeline(vulkan, pipeline, shader->code)) return false;
   }
-  return is_made;
+  return true;
 }
 
 void aot_vulkan_destroy_pipelines(aot_vulkan_t *vulkan) {
-  const size_t count = vulkan->pipelines ? count_shaders(vulkan) : 0;
-  for (size_t each = 0; each < count; ++each) {
-    const aot_vulkan_pipeline_t *const pipeline = &vulkan->pipelines[each];
-    vulkan->vkDestroyPipeline(vulkan->device, pipeline->handle, NULL);
-    vulkan->vkDestroyPipelineLayout(vulkan->device, pipeline->layout, NULL);
-    vulkan->vkDestroyDescriptorSetLayout(vulkan->device, pipeline->set_layout, NULL);
+  while (vulkan->pipeline_count) {
+    destroy_pipeline(vulkan, &vulkan->pipelines[--vulkan->pipeline_count]);
   }
   free(vulkan->pipelines);
+}
+
+/* Vulkan lets variables share a binding number, so a shader changes in nothing else. */
+static bool create_joined(aot_vulkan_t *vulkan, aot_vulkan_pipeline_t *pipeline,
+                          const aot_vulkan_step_t *ranges) {
+  const aot_vulkan_shader_t *const shader = pipeline->shader;
+  const size_t binding_count = strlen(shader->bindings), word_count = shader->code_bytes / 4;
+  pipeline->buffers = aot_vulkan_allocate(vulkan, binding_count, 1);
+  uint32_t *const words = pipeline->buffers ? aot_vulkan_allocate(vulkan, word_count, 4) : NULL;
+  if (!words) return false;
+  for (size_t each = 0; each < binding_count; ++each) {
+    pipeline->buffers[each] = (uint8_t)ranges[each].subject;
+  }
+  memcpy(words, shader->code, shader->code_bytes);
+  /* An instruction starts with its length and its opcode, in the two halves of a word. */
+  for (uint32_t *at = words + SPIRV_HEADER_WORDS; at < words + word_count; at += at[0] >> 16) {
+    if ((at[0] & 0xFFFF) != SPIRV_DECORATE || at[2] != SPIRV_BINDING) continue;
+    at[3] = at[3] < binding_count ? pipeline->buffers[at[3]] : AOT_JOINED_DESCRIPTORS - 1;
+  }
+  const bool is_made = create_pipeline(vulkan, pipeline, words);
+  free(words);
+  return is_made;
+}
+
+static bool is_joined_as(const aot_vulkan_pipeline_t *pipeline, const aot_vulkan_step_t *ranges) {
+  for (size_t each = 0; pipeline->shader->bindings[each]; ++each) {
+    if (pipeline->buffers[each] != ranges[each].subject) return false;
+  }
+  return true;
+}
+
+bool aot_vulkan_find_joined(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shader,
+                            const aot_vulkan_step_t *ranges, size_t *number) {
+  for (*number = 0; *number < vulkan->pipeline_count; ++*number) {
+    const aot_vulkan_pipeline_t *const each = &vulkan->pipelines[*number];
+    if (each->shader == shader && each->buffers && is_joined_as(each, ranges)) return true;
+  }
+  aot_vulkan_pipeline_t *const pipeline = append(vulkan, shader);
+  if (!pipeline) return false;
+  if (create_joined(vulkan, pipeline, ranges)) return true;
+  destroy_pipeline(vulkan, pipeline);
+  --vulkan->pipeline_count;
+  return false;
 }

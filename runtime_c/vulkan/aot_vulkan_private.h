@@ -20,6 +20,7 @@ enum {
 
 enum {
   AOT_MOST_STEPS = 8192,
+  AOT_JOINED_DESCRIPTORS = AOT_STAGING + 1, /* with the parameters': the 4 that Vulkan promises */
   AOT_BOUNCE_BYTES = 1 << 20,
   AOT_PARAMETER_BYTES = 1 << 18,
   AOT_RANGE_UNIT = 16,       /* a shader may touch all of the last such unit of a binding */
@@ -39,7 +40,7 @@ enum { AOT_READ, AOT_WRITE, AOT_DISPATCH, AOT_FILL, AOT_COPY, AOT_BARRIER };
 /* It has no padding, so that lists of steps compare as bytes. */
 typedef struct {
   uint32_t kind;
-  uint32_t subject;       /* a range's buffer, a dispatch's shader, or a fill's pattern */
+  uint32_t subject;       /* a range's buffer, a dispatch's pipeline, or a fill's pattern */
   uint64_t offset, bytes; /* of a range; for a dispatch, the workgroups along x and y */
 } aot_vulkan_step_t;
 
@@ -52,7 +53,11 @@ typedef struct {
   VkDescriptorPool descriptors;
 } aot_vulkan_recording_t;
 
+/* A shader has a descriptor for each binding. Where the device allows too few, bindings in the same
+ * buffer are joined: they share the descriptor that has the buffer's number. */
 typedef struct {
+  const aot_vulkan_shader_t *shader;
+  uint8_t *buffers; /* that of each binding, if they are joined */
   VkDescriptorSetLayout set_layout;
   VkPipelineLayout layout;
   VkPipeline handle;
@@ -82,7 +87,8 @@ struct aot_vulkan {
   VkQueue queue;
   VkCommandPool command_pool;
   VkFence fence;
-  aot_vulkan_pipeline_t *pipelines;
+  aot_vulkan_pipeline_t *pipelines; /* one for each shader, and then the joined ones */
+  size_t pipeline_count;
 
   bool is_staged;
   aot_vulkan_buffer_t buffers[AOT_BUFFER_COUNT];
@@ -120,6 +126,11 @@ bool aot_vulkan_create_pipelines(aot_vulkan_t *vulkan);
 void aot_vulkan_destroy_pipelines(aot_vulkan_t *vulkan);
 bool aot_vulkan_create_memory(aot_vulkan_t *vulkan);
 void aot_vulkan_destroy_memory(aot_vulkan_t *vulkan);
+
+/* Sets `number` to the pipeline of `shader` whose bindings are joined as those in `ranges` must be.
+ * It is made when it is first needed, since only a dispatch shows where its bindings lie. */
+bool aot_vulkan_find_joined(aot_vulkan_t *vulkan, const aot_vulkan_shader_t *shader,
+                            const aot_vulkan_step_t *ranges, size_t *number);
 
 /* Between calls, grows the arena or the ports to hold `bytes`. The first `kept` bytes stay. */
 bool aot_vulkan_reserve(aot_vulkan_t *vulkan, uint32_t buffer, size_t bytes, size_t kept);

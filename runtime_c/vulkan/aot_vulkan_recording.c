@@ -150,7 +150,7 @@ static void submit(aot_vulkan_t *vulkan, recording_t *recording) {
 static void check_loops(aot_vulkan_t *vulkan) {
   for (const step_t *step = vulkan->steps; step < vulkan->steps + vulkan->step_count; ++step) {
     if (step->kind != AOT_DISPATCH) continue;
-    const aot_vulkan_shader_t *const shader = &vulkan->program->shaders[step->subject];
+    const aot_vulkan_shader_t *const shader = vulkan->pipelines[step->subject].shader;
     const uint8_t *const parameters = vulkan->buffers[AOT_PARAMETERS].mapped;
     const uint32_t *const words = (const void *)(parameters + step[-1].offset);
     if (shader->checks_loops && words[aot_vulkan_parameter_count(shader)]) {

@@ -78,10 +78,28 @@ HALVES = """func.func @main(%a: T, %b: T) -> T {
   return %c : T
 }""".replace("T", "tensor<256x256xf16>")
 DEVICES = ["shared-memory", "discrete"]
+# One kernel, whose tensors lie among the inputs, the constants and the arena in two ways.
+CROWDED = """
+func.func private @mix(%a: T, %b: T, %c: T, %d: T) -> T {
+  %product = arith.muli %a, %b : T
+  %sum = arith.addi %product, %c : T
+  %mixed = arith.xori %sum, %d : T
+  %held = util.optimization_barrier %mixed : T
+  return %held : T
+}
+
+func.func @main(%x: T, %y: T, %z: T) -> T {
+  %k = arith.constant dense<[3, 1, 4, 1, 5, 9, 2]> : T
+  %first = call @mix(%x, %y, %z, %k) : (T, T, T, T) -> T
+  %second = call @mix(%k, %first, %x, %y) : (T, T, T, T) -> T
+  return %second : T
+}
+""".replace("T", "tensor<7xi8>")
 
 
 def on_device(kind):
-    return shimmed(is_discrete=True) if kind == "discrete" else nullcontext()
+    """The discrete one binds only as many storage buffers as Vulkan promises."""
+    return shimmed(is_discrete=True, storage_buffers=4) if kind == "discrete" else nullcontext()
 
 
 def numbers(count):
@@ -221,6 +239,31 @@ def test_the_manifest_gives_the_storage_buffers_that_are_enough(wide):
     count = wide.manifest["device"]["storage_buffers"]
     with shimmed(storage_buffers=count), validated(wide) as model:
         assert (count, model(np.full(64, 3.0))[-1]) == (3, 9)
+
+
+@pytest.mark.parametrize(("allowed", "used"), [(4, 4), (6, 5), (7, 7)])
+def test_tensors_share_storage_buffers_only_where_a_device_has_too_few(allowed, used):
+    program, data = aot.compile(DIGITS, target="vulkan"), DIGITS.read_bytes()
+    assert program.manifest["device"]["storage_buffers"] == 4
+    with shimmed(storage_buffers=allowed) as shim, validated(program) as model:
+        for arrays in (random_inputs(data, seed) for seed in range(3)):
+            np.testing.assert_array_equal(model(*arrays), run_micro(data, *arrays)[0])
+        assert shim.most_descriptors == used
+
+
+def test_a_kernel_gets_one_pipeline_for_each_way_that_its_tensors_share():
+    program = aot.compile(CROWDED.encode(), target="vulkan")
+    assert [each["calls"] for each in program.manifest["dispatches"]] == [2]
+    x, y, z = np.random.default_rng(0).integers(-128, 128, (3, 7), np.int8)
+    k = np.int8([3, 1, 4, 1, 5, 9, 2])
+    with on_device("discrete") as shim, validated(program) as model:
+        shim.rejects_shaders = True
+        with pytest.raises(RunError, match="vkCreateComputePipelines"):
+            model(x, y, z)
+        shim.rejects_shaders = False
+        for _ in range(2):
+            np.testing.assert_array_equal(model(x, y, z), (k * ((x * y + z) ^ k) + x) ^ y)
+        assert (shim.pipelines, shim.most_descriptors) == (2, 4)
 
 
 def test_matrices_that_lavapipe_lacks_are_named():

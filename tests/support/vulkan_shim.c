@@ -10,12 +10,13 @@ int shim_api_version, shim_storage_buffers, shim_storage_range; /* each if it is
 int shim_lacks_float64, shim_drops_barriers, shim_rejects_shaders, shim_times_out;
 int shim_failing_call; /* the number, from 1, of the call that runs out of memory */
 int shim_calls, shim_instances, shim_recordings, shim_submissions, shim_barriers, shim_copied_bytes;
-int shim_enabled_structures;
+int shim_enabled_structures, shim_most_descriptors, shim_pipelines;
 
 void shim_reset(void) {
   shim_is_discrete = shim_api_version = shim_storage_buffers = shim_storage_range = 0;
   shim_lacks_float64 = shim_drops_barriers = shim_failing_call = shim_calls = shim_recordings = 0;
   shim_submissions = shim_barriers = shim_copied_bytes = shim_rejects_shaders = shim_times_out = 0;
+  shim_most_descriptors = shim_pipelines = 0;
 }
 
 static PFN_vkGetInstanceProcAddr real_address_of;
@@ -79,16 +80,25 @@ WRAP(VkResult, vkCreateDevice, VkPhysicalDevice device, const VkDeviceCreateInfo
 OBJECT(Buffer)
 OBJECT(CommandPool)
 OBJECT(DescriptorPool)
-OBJECT(DescriptorSetLayout)
 OBJECT(Fence)
 OBJECT(PipelineLayout)
 OBJECT(ShaderModule)
 MAKER(vkAllocateMemory, VkMemoryAllocateInfo, VkDeviceMemory)
 
+WRAP(VkResult, vkCreateDescriptorSetLayout, VkDevice device,
+     const VkDescriptorSetLayoutCreateInfo *info, const VkAllocationCallbacks *host,
+     VkDescriptorSetLayout *made) {
+  if ((int)info->bindingCount > shim_most_descriptors) shim_most_descriptors = info->bindingCount;
+  if (!FAILS()) return real_vkCreateDescriptorSetLayout(device, info, host, made);
+  memset(made, 0x5A, sizeof *made);
+  return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+}
+
 /* As some Adreno drivers do, though Vulkan does not allow this result. */
 WRAP(VkResult, vkCreateComputePipelines, VkDevice device, VkPipelineCache cache, uint32_t count,
      const VkComputePipelineCreateInfo *all, const VkAllocationCallbacks *host, VkPipeline *made) {
   if (shim_rejects_shaders) return VK_INCOMPLETE;
+  ++shim_pipelines;
   return real_vkCreateComputePipelines(device, cache, count, all, host, made);
 }
 

@@ -30,6 +30,7 @@ _PARTS = ("", "_commands", "_device", "_memory", "_pipelines", "_recording")
 SOURCES = [f"runtime/vulkan/aot_vulkan{part}.c" for part in _PARTS]
 
 _STRING_BYTES, _LINE_BYTES = 2048, 32  # C99 promises strings of 4095
+_JOINED_BUFFERS = 4  # the runtime's, on a device that cannot bind each tensor by itself
 _DRIVER_STACK_BYTES = 128 << 10  # an allowance: no driver states its need
 # A command buffer is kept for each command, which is the most that a call without loops takes.
 _SPARE_RECORDINGS, _MOST_RECORDINGS = 16, 1024
@@ -121,7 +122,7 @@ class VulkanProgram:
             "state_bytes": self.state_bytes,
             "vulkan_version": f"1.{self.vulkan_minor}",
             "features": [feature.name for feature in self.features],
-            "storage_buffers": bindings + 1,  # one holds the parameters
+            "storage_buffers": min(bindings + 1, _JOINED_BUFFERS),  # one holds the parameters
         }
         for entry in manifest["dispatches"]:
             shader = self.shaders[entry["symbol"]]
