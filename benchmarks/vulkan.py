@@ -7,8 +7,12 @@ that give the right result. Results are compared with NumPy's and TFLite Micro's
 
 import argparse
 import functools
+import os
 import subprocess
 import sys
+import threading
+import time
+from pathlib import Path
 
 import numpy as np
 
@@ -64,6 +68,15 @@ def theirs(model, arrays, expected, gpu):
     return []
 
 
+def demote_spinning_threads():
+    """IREE's threads spin while they wait for lavapipe, and would take its cores from everyone."""
+    time.sleep(0.2)
+    for task in Path("/proc/self/task").iterdir():
+        is_running = "State:\tR" in (task / "status").read_text()
+        if is_running and int(task.name) != threading.get_native_id():
+            os.sched_setscheduler(int(task.name), os.SCHED_IDLE, os.sched_param(0))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=(MATMUL, *FLOAT_MODELS))
@@ -77,6 +90,7 @@ def main():
         own = [ours(model, arrays, gpu) for gpu in (DEFAULT_GPU, "local")]
         targets = dict.fromkeys((DEFAULT_GPU, arguments.iree_target))
         others = [each for gpu in targets for each in theirs(model, arrays, expected, gpu)]
+        demote_spinning_threads()
         baseline, local, *rest = median_seconds(own + others, arguments.rounds)
         best = min(rest, default=np.nan)
         error = max(difference(each.result, expected) for each in own)
