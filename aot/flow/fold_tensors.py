@@ -88,6 +88,8 @@ def _fold_static_sizes(
 
 def _fold_constant_op(op: Op) -> Sequence[Value] | None:
     """Run the op now, unless its result would take more flash than its operands."""
+    if any(_known_contents(value) is None for value in op.operands):
+        return None  # before `captures`, which reads the whole body
     inputs = op.operands + op.captures()
     types = [result.type for result in op.results]
     if any(isinstance(type_, TensorType) and not type_.is_static for type_ in types):

@@ -27,6 +27,8 @@ from aot.options import Options
 # Bounds on one kernel, which keep its registers, its call and its compile time reasonable.
 _MOST_BODY_OPS = 256
 _MOST_INPUTS = 16
+# Fusing copies the producer's body, so a body this large takes its readers in batches this large.
+_BATCH_OPS = 24
 _CHEAP_KINDS = (Kind.ADDF, Kind.SUBF, Kind.MULF, Kind.NEGF)
 _MOST_REPEATED_OPS = 2
 
@@ -93,6 +95,29 @@ def _should_fuse(consumer: linalg.Generic, position: int) -> bool:
     )
 
 
+def _can_wait(consumer: linalg.Generic, position: int) -> bool:
+    """Whether a large producer can as well join `consumer` after that has joined its own reader."""
+    producer = consumer.inputs[position].owner
+    readers = [user for result in consumer.results for user in result.users]
+    if not isinstance(producer, linalg.Generic) or len(readers) != 1:
+        return False
+    (reader,) = readers
+    return (
+        isinstance(reader, linalg.Generic)
+        and (batch := generics.body_size(consumer)) < _BATCH_OPS
+        and (size := generics.body_size(producer)) >= _BATCH_OPS
+        and size + batch + generics.body_size(reader) <= _MOST_BODY_OPS
+        and sum(len(each.inputs) for each in (producer, consumer, reader)) <= _MOST_INPUTS
+        and generics.is_map(reader)
+        and not generics.is_epilogue(reader)
+        and _reads_each_element_once(reader, consumer.results[0])
+        and any(
+            value.owner is consumer and _should_fuse(reader, n)
+            for n, value in enumerate(reader.inputs)
+        )
+    )
+
+
 def _fuse(consumer: linalg.Generic, position: int) -> None:
     producer = consumer.inputs[position].owner
     assert isinstance(producer, linalg.Generic)
@@ -113,7 +138,8 @@ def _fuse(consumer: linalg.Generic, position: int) -> None:
 def _fuse_one_input(consumer: linalg.Generic) -> Sequence[Value] | None:
     if not is_regular(consumer):
         return None
-    fusible = [n for n in range(len(consumer.inputs)) if _should_fuse(consumer, n)]
+    positions = range(len(consumer.inputs))
+    fusible = [n for n in positions if not _can_wait(consumer, n) and _should_fuse(consumer, n)]
     if not fusible:
         return None
     # Of two epilogues, take the one that runs last: the other's result is ready by then.

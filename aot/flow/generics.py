@@ -110,8 +110,8 @@ def reorder_loops(generic: linalg.Generic, order: Sequence[int]) -> None:
 
 
 def body_size(generic: linalg.Generic) -> int:
-    free = (linalg.Generic, linalg.Yield, linalg.Index, arith.Constant)
-    return sum(not isinstance(op, free) for op in generic.walk())
+    free = {linalg.Generic, linalg.Yield, linalg.Index, arith.Constant}
+    return len([op for op in generic.walk() if type(op) not in free])
 
 
 def add_input(generic: linalg.Generic, value: Value, map_: AffineMap) -> Value:

@@ -1,0 +1,57 @@
+"""Fusion's work on a chain grows with the chain's length, and not with the kernels' size."""
+
+import numpy as np
+import pytest
+
+from aot.dialects import linalg
+from aot.dialects.text import parse, to_text
+from aot.flow import fuse_elementwise
+from aot.ir.core import Op
+from aot.options import Options
+from aot.pipeline import PASSES, PHASE_PASSES
+from aot.reference.interpreter import Interpreter
+
+LENGTH = 280  # more than one kernel takes
+TYPE = "tensor<8xi32>"
+
+
+def fused_chain():
+    steps = [
+        f"%v{n + 1} = arith.{'muli' if n % 2 else 'addi'} %v{n}, %y : {TYPE}" for n in range(LENGTH)
+    ]
+    heading = f"func.func @main(%v0: {TYPE}, %y: {TYPE}) -> {TYPE} {{"
+    module = parse("\n".join([heading, *steps, f"return %v{LENGTH} : {TYPE}", "}"]))
+    for name in (*PHASE_PASSES["input"], "canonicalize", "aot-flow-fuse-elementwise"):
+        PASSES[name](module, Options())
+    return module
+
+
+@pytest.fixture(scope="module")
+def fused():
+    """The module, and each op that was copied on the way."""
+    copied, clone = [], Op.clone
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Op, "clone", lambda op, *rest: copied.append(op) or clone(op, *rest))
+        return fused_chain(), copied
+
+
+def test_each_op_is_copied_a_few_times(fused):
+    _, copied = fused
+    assert LENGTH < len(copied) < 25 * LENGTH  # one reader at a time copies each 120 times
+
+
+def test_the_kernels_are_those_of_one_reader_at_a_time(fused, monkeypatch):
+    module, _ = fused
+    assert len(module.find(linalg.Generic)) == 2
+    monkeypatch.setattr(fuse_elementwise, "_BATCH_OPS", 0)
+    assert to_text(module) == to_text(fused_chain())
+
+
+def test_the_chain_keeps_its_value(fused):
+    module, _ = fused
+    expected = x = np.arange(8, dtype=np.int32)
+    y = 2 * x + 3
+    for _ in range(LENGTH // 2):
+        expected = (expected + y) * y
+    (actual,) = Interpreter(module).call("main", x, y)
+    np.testing.assert_array_equal(actual, expected)
