@@ -14,16 +14,22 @@ from aot.frontends.builders.tensors import checked_axis, known_array, reshape
 from aot.frontends.tflite import storage
 from aot.frontends.tflite.node import Node
 from aot.ir.core import Size, Value
-from aot.ir.types import F32, INDEX
+from aot.ir.types import F32, I32, INDEX
+
+
+def _positions(node: Node, position: int) -> Value:
+    """An input of integers. One that is far out of range stays so where `index` has 32 bits."""
+    if node.tensor(position).type != "int64":
+        return node.value(position)
+    return elementwise(node.builder, I32, [node.value(position)], lambda x: x.clamp(0, 2**31 - 1))
 
 
 def _offsets(node: Node, position: int, rank: int) -> Sequence[Size]:
     """An input that holds an offset for each axis, perhaps only at run time."""
-    offsets = node.value(position)
-    if known_array(offsets) is not None:
+    if known_array(node.value(position)) is not None:
         return node.integers(position, rank)
     node.require(node.tensor(position).type in ("int32", "int64"), "its offsets must be integers")
-    flat = reshape(node.builder, offsets, [rank])
+    flat = reshape(node.builder, _positions(node, position), [rank])
     entries = (Number(node.builder, node.builder.index(axis)) for axis in range(rank))
     return [element_at(flat, entry).to(INDEX).value for entry in entries]
 
@@ -170,7 +176,7 @@ def _indices(node: Node, position: int, extents: Sequence[int]) -> Value:
         stated = np.atleast_1d(stated)
         outside = stated[(stated < 0) | (stated >= np.array(extents))]
         node.require(not outside.size, f"its index {outside[:1].sum()} lies outside its table")
-    return node.value(position)
+    return _positions(node, position)
 
 
 def gather(node: Node) -> Value:
