@@ -1,4 +1,7 @@
-"""`compile` and `load`, which `aot/__init__.py` hands on."""
+"""`compile` and `load`, which `aot/__init__.py` hands on.
+
+What only some compiles need is imported where it is used: imports are much of a small model's time.
+"""
 
 from __future__ import annotations
 
@@ -8,28 +11,28 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from aot import pipeline, runtime
+from aot import pipeline
 from aot.backends.llvm import start_child
 from aot.checkpoints import check_phase, within_resources
 from aot.dialects import hal, instrument
 from aot.dialects.builtin import Module
-from aot.dialects.text import to_text
 from aot.emit import c_identifier, emit_program, record_self_test
 from aot.emit.manifest_schema import check_manifest
 from aot.errors import Error, Location, ModelError, UsageError
 from aot.files import write_file
 from aot.folder import MANIFEST, read_folder, with_inventory, write_folder
 from aot.frontends.load import Source, load_model
-from aot.ir.text.scanner import Scanner
-from aot.kernels.instrumentation.kernel import loop_text
 from aot.keywords import options_from_keywords
+from aot.limits import DEFAULT_TIMEOUT_SECONDS
 from aot.options import PHASES, Options
 from aot.resuming import record_choices, resumed_options
-from aot.runtime.model import DEFAULT_TIMEOUT_SECONDS
 from aot.stream.statistics import Statistics, gather_statistics
 from aot.targets.catalog import resolve_target
+
+if TYPE_CHECKING:
+    from aot import runtime
 
 StrPath = str | os.PathLike[str]
 ModelSource = StrPath | bytes | Source
@@ -66,6 +69,8 @@ class Program:
         self, *, threads: int = 1, timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     ) -> runtime.Model:
         """Builds the program and makes it callable. Firmware runs in QEMU."""
+        from aot import runtime
+
         return runtime.load_model(self.files, timeout_seconds, threads)
 
     def __repr__(self) -> str:
@@ -96,6 +101,8 @@ def compile(
     with quoting(source), within_resources(source.file):
         module, options = lower(source, keywords, report, gather)
         if options.compile_to is not None:
+            from aot.dialects.text import to_text
+
             return to_text(module)
         if all(function.symbol == hal.RESET for function in module.all(hal.Func)):
             raise ModelError("there is no public function to compile", Location(source.file))
@@ -160,6 +167,8 @@ def quoting(source: Source) -> Iterator[None]:
     except Error as error:
         place = error.location
         if error.source_line is None and place.line and place.file == source.file:
+            from aot.ir.text.scanner import Scanner
+
             Scanner(source.text(), source.file).quote_line(error)
         raise
 
@@ -184,6 +193,9 @@ def _default_name(module: Module, source: Source, compile_from: str | None) -> s
 
 
 def _dump(module: Module, phase: str, folder: Path) -> None:
+    from aot.dialects.text import to_text
+    from aot.kernels.instrumentation.kernel import loop_text
+
     path = folder / f"{module.symbol}.{PHASES.index(phase) + 1}.{phase}.mlir"
     try:
         folder.mkdir(parents=True, exist_ok=True)

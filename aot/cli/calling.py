@@ -13,8 +13,8 @@ from aot.cli.values.value import Value, type_text
 from aot.errors import UsageError, did_you_mean
 from aot.ir.attributes import Array
 from aot.ir.verify import shapes_agree
+from aot.limits import DEFAULT_TIMEOUT_SECONDS
 from aot.runtime import Model, Port
-from aot.runtime.model import DEFAULT_TIMEOUT_SECONDS
 
 
 def add_model_options(parser: argparse.ArgumentParser, takes_folder: bool = True) -> None:

@@ -31,6 +31,8 @@ def main(words: Sequence[str] | None = None) -> int:
     # Most objects live until the process ends, so looking for garbage is a tenth of a compile.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # NumPy's idle BLAS threads would spin for 2**28 cycles, on the cores that LLVM needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -9,7 +9,6 @@ from aot.backends.c import print_source
 from aot.backends.llvm import compile_object
 from aot.dialects import hal
 from aot.kernels.build import build_kernel
-from aot.kernels.instrumentation.kernel import build_instrumented_kernel
 from aot.kernels.loop_ir import Kernel
 from aot.options import Options
 from aot.targets.description import Target
@@ -41,8 +40,12 @@ class KernelCode:
 
 
 def kernel_of(executable: hal.Executable, symbol: str, target: Target) -> Kernel:
-    build = build_instrumented_kernel if executable.is_instrumented else build_kernel
-    return build(executable, symbol, target)
+    if not executable.is_instrumented:
+        return build_kernel(executable, symbol, target)
+    # Imported here so that a plain compile does not load it, or the GPU's loop IR with it.
+    from aot.kernels.instrumentation.kernel import build_instrumented_kernel
+
+    return build_instrumented_kernel(executable, symbol, target)
 
 
 def build_kernel_code(

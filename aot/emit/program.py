@@ -8,7 +8,7 @@ from aot.dialects.builtin import Module
 from aot.dialects.device import target_of
 from aot.emit.manifest import manifest_of
 from aot.emit.outline import outline_program
-from aot.emit.resources import render, runtime_file
+from aot.emit.resources import preparing, render, runtime_file
 from aot.options import Options
 from aot.targets.gpu_catalog import PLANNED_TARGETS
 
@@ -20,6 +20,8 @@ BUILD_FILES = (
     "zephyr/module.yml",
     "zephyr/CMakeLists.txt",
 )
+# The large ones that every program needs. The last two are imported by the source's.
+_TEMPLATES = ("model/header.h", "model/source.c", "model/function.c", "vulkan/model.c")
 
 
 def emit_program(module: Module, options: Options) -> dict[str, bytes]:
@@ -28,7 +30,8 @@ def emit_program(module: Module, options: Options) -> dict[str, bytes]:
         from aot.emit.gpu.plan import emit_plan  # a compile for a CPU does not load GPU back ends
 
         return emit_plan(module, options)
-    outline = outline_program(module, options)
+    with preparing(_TEMPLATES):
+        outline = outline_program(module, options)
     manifest = manifest_of(outline)
     if outline.device:
         outline.device.describe(manifest)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -46,6 +49,20 @@ def _environment() -> jinja2.Environment:
         initializer=c_text.initializer,
     )
     return environment
+
+
+@contextmanager
+def preparing(templates: Iterable[str]) -> Iterator[None]:
+    """Compiles templates in a thread, which gets its turn while the caller waits for LLVM."""
+    environment = _environment()
+    thread = threading.Thread(
+        target=lambda: [environment.get_template(f"{each}.j2") for each in templates]
+    )
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
 
 
 def render(template: str, /, **values: object) -> bytes:

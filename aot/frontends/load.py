@@ -11,7 +11,6 @@ from pathlib import Path
 from aot.dialects.builtin import Module
 from aot.errors import Location, ModelError, UsageError
 from aot.files import LFS_POINTER, read_file
-from aot.frontends.mlir import import_mlir
 from aot.options import Options
 
 _FORMATS = "aot reads TensorFlow Lite (.tflite), ONNX (.onnx) and MLIR text (.mlir)"
@@ -101,7 +100,7 @@ class Source:
 def load_model(source: Source | Path | bytes, options: Options) -> Module:
     if not isinstance(source, Source):
         source = Source(source) if isinstance(source, bytes) else Source.read(source)
-    # These importers are slow to import, and `onnx` is an extra.
+    # The importers are slow to import, and `onnx` is an extra.
     if source.is_tflite:
         from aot.frontends.tflite import import_tflite
 
@@ -114,4 +113,6 @@ def load_model(source: Source | Path | bytes, options: Options) -> Module:
         raise UsageError(
             "--trace is for .tflite and .onnx; in MLIR, add {iree.tensor.trace} to an op"
         )
+    from aot.frontends.mlir import import_mlir
+
     return import_mlir(source.text(), source.file)

@@ -10,12 +10,9 @@ from __future__ import annotations
 import re
 
 from aot.dialects.builtin import Module
-from aot.dialects.foreign import ForeignExecutable
 from aot.errors import UsageError
 from aot.ir.attributes import OpaqueAttribute
 from aot.ir.core import Op
-from aot.ir.text.attribute_text import attribute_text
-from aot.ir.text.scanner import Scanner
 from aot.options import Options
 from aot.targets.catalog import resolve_target
 from aot.targets.gpu_text import ATTRIBUTE, parse_gpu
@@ -28,6 +25,10 @@ _INNER_MODULE = re.compile(r"(?<![\w.@%])((?:builtin\.)?module\s+(?:@\S+\s+)?)(a
 
 
 def convert_gpu_target(module: Module, options: Options) -> None:
+    # The MLIR reader is slow to import, and no phase runs this pass.
+    from aot.dialects.foreign import ForeignExecutable
+    from aot.ir.text.attribute_text import attribute_text
+
     is_described = False
     for op in (module, *module.body.entry):
         if isinstance(op, ForeignExecutable):
@@ -45,6 +46,8 @@ def convert_gpu_target(module: Module, options: Options) -> None:
 
 def _first_description(text: str, op: Op) -> tuple[str, int, int] | None:
     """The environment that it gives, and where in `text` it starts and ends."""
+    from aot.ir.text.scanner import Scanner
+
     found = re.search(rf"{re.escape(ATTRIBUTE)}(?=<)", text)
     if found is None:
         return None

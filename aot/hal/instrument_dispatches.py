@@ -15,7 +15,6 @@ from aot.dialects.builder import Builder
 from aot.dialects.builtin import Definition, Module
 from aot.dialects.device import FAST_BANK, target_of
 from aot.dialects.scalar_kinds import Kind
-from aot.dialects.text import to_text
 from aot.errors import UsageError
 from aot.hal.lengths import binding_lengths
 from aot.hal.probes import insert_attribute_probes, insert_node_probes
@@ -74,6 +73,8 @@ def instrument_dispatches(module: Module, options: Options) -> None:
 
 
 def _stream_text(kernel: hal.Executable) -> str:
+    from aot.dialects.text import to_text  # slow to import, and most compiles print no IR
+
     body = kernel.body.clone({})
     earlier = stream.Executable(kernel.symbol, kernel.export, kernel.tied, body, kernel.schedule)
     return to_text(earlier, locations=False).rstrip("\n")

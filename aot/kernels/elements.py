@@ -5,7 +5,6 @@ from __future__ import annotations
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.attributes import Dense
 from aot.ir.types import I8, INDEX, ComplexType, FloatType, IntegerType, ScalarType, storage_bits
-from aot.kernels import gpu_ir
 from aot.kernels import loop_ir as ir
 from aot.kernels.loop_builder import LoopBuilder
 from aot.kernels.loop_ir import Expr, Index, Place, ValueType
@@ -75,7 +74,9 @@ def store(
         mask = ir.apply(Kind.SHLI, (1 << bits) - 1, shift)
         field = ir.apply(Kind.SHLI, resize(parts[0], I8, Kind.EXTUI), shift)
         if builder.target.gpu is not None:  # Other invocations store to the same byte.
-            builder.statements.append(gpu_ir.StoreBits(place, offset, field, mask))
+            from aot.kernels.gpu_ir import StoreBits  # slow to import
+
+            builder.statements.append(StoreBits(place, offset, field, mask))
             return
         byte = builder.load(ValueType(I8), place, offset)
         others = ir.apply(Kind.ANDI, byte, ir.apply(Kind.XORI, mask, -1))

@@ -12,11 +12,12 @@ import numpy as np
 from aot.emit.resources import render
 from aot.errors import RunError, UsageError
 from aot.ir.attributes import Array
+from aot.limits import DEFAULT_TIMEOUT_SECONDS
 from aot.runtime import cycles, tools
 from aot.runtime.build import Image, build_images
 from aot.runtime.emulated import EmulatedInstance
 from aot.runtime.instance import FailureError
-from aot.runtime.model import DEFAULT_TIMEOUT_SECONDS, Model
+from aot.runtime.model import Model
 from aot.runtime.native import NativeInstance
 from aot.runtime.ports import Port, Signature, empty_memory, sample_inputs
 from aot.runtime.process import Process

@@ -13,6 +13,7 @@ import numpy as np
 from aot.dialects.check import Expectation
 from aot.errors import RunError, UsageError
 from aot.ir.attributes import Array
+from aot.limits import DEFAULT_TIMEOUT_SECONDS
 from aot.runtime.checks import CheckError, describe_failure
 from aot.runtime.direct import DirectCall, decline, direct_call
 from aot.runtime.emulated import EmulatedInstance
@@ -23,7 +24,6 @@ from aot.runtime.program import Program
 from aot.runtime.seats import Seats
 from aot.targets.boards import NATIVE
 
-DEFAULT_TIMEOUT_SECONDS = 120.0
 _LONGEST_TIMEOUT_SECONDS = 2e6  # 23 days: `poll` takes its milliseconds as an int
 
 
