@@ -6,21 +6,24 @@ multiplication. A softmax that feeds a contraction divides that one's results.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
-from aot.dialects import arith, linalg
+from aot.dialects import arith, flow, linalg, tensor
 from aot.dialects.builder import Builder
 from aot.dialects.scalar_kinds import Kind
 from aot.flow import generics
 from aot.flow.float_sums import feeds_a_step, is_float_sum, source_of
 from aot.ir.affine import AffineMap
 from aot.ir.attributes import Dense
-from aot.ir.core import Value
+from aot.ir.core import Op, Value
 from aot.ir.types import F32, F64
 from aot.kernels.multiply_accumulate import match_factors, scalar_op
 
 # Added to a softmax's sum, it changes only an empty one.
 _NEGLIGIBLE = 2.0**-60
+# A dynamic softmax is taken to be no longer. More would push small products towards underflow.
+_LONGEST_SOFTMAX = 1 << 16
 
 _Quotient = Callable[[Builder, Value, Value], Value]
 
@@ -53,7 +56,7 @@ def _is_norm(generic: linalg.Generic, value: Value) -> bool:
 
 
 def _is_softmax_sum(generic: linalg.Generic, value: Value) -> bool:
-    """A sum of `exp(x - max(x))`, which lies between 1 and the number of its terms."""
+    """A sum of `exp(x - max(x))`: from 1 to the number of its terms, unless they were shrunk."""
     if (raised := scalar_op(value, Kind.ADDF)) and (addend := arith.constant_of(raised.args[1])):
         return addend.item() == _NEGLIGIBLE and _is_softmax_sum(generic, raised.args[0])
     sums = source_of(generic, value)
@@ -62,6 +65,8 @@ def _is_softmax_sum(generic: linalg.Generic, value: Value) -> bool:
     add = scalar_op(sums.yielded[0], Kind.ADDF)
     assert add is not None
     powers, term = _defining_op(sums, add.args[add.args[0] in sums.output_elements])
+    if (shrunk := scalar_op(term, Kind.MULF)) and (factor := arith.constant_of(shrunk.args[1])):
+        term = shrunk.args[0] if 2.0**-31 <= factor.item() <= 1 else term
     step = scalar_op(term, Kind.EXP)
     if step and (scaling := scalar_op(step.args[0], Kind.MULF)):
         factor = arith.constant_of(scaling.args[1])
@@ -110,6 +115,42 @@ def _of_any_length(quotient: _Quotient) -> _Quotient:
     )
 
 
+def _readers(value: Value) -> set[Op]:
+    """The ops that read the elements of `value`, past any reshapes."""
+    readers: set[Op] = set()
+    for user in value.users:
+        if isinstance(user, flow.Reshape):
+            readers |= _readers(user.result)
+        elif not isinstance(user, tensor.Dim):
+            readers.add(user)
+    return readers
+
+
+def _shrink_terms(shares: linalg.Generic, divide: arith.Scalar) -> bool:
+    """Scales a softmax's terms so that they add up to at most 1, as its shares do.
+
+    A sum that they weigh then overflows no sooner. The factor is a power of two, which is exact.
+    """
+    powers, sums = (source_of(shares, each) for each in divide.args)
+    if not isinstance(powers, linalg.Generic) or not isinstance(sums, linalg.Generic):
+        return False
+    if not generics.is_map(powers) or len(powers.results) > 1:
+        return False
+    if _readers(powers.result) != {sums, shares} or _readers(sums.result) != {shares}:
+        return False
+    start = generics.uniform_element(sums.outputs[0])
+    if generics.body_size(sums) > 1 or not isinstance(start, Dense) or start.item() != 0:
+        return False
+    kept = sums.output_maps[0].dims
+    lengths = [n for loop, n in enumerate(sums.static_extents()) if loop not in kept]
+    count = math.prod(_LONGEST_SOFTMAX if n is None else n for n in lengths)
+    (term,), end = powers.yielded, powers.body.entry.last
+    assert end is not None
+    factor = 2.0 ** -min((count - 1).bit_length(), 31)
+    end.replace_operand(term, Builder.at(end).apply(Kind.MULF, term, factor))
+    return True
+
+
 def divide_after(contraction: linalg.Generic) -> bool:
     """`sum(p / s * v)` is `sum(p * v) / s`, which spares a pass over `p`."""
     start = generics.uniform_element(contraction.outputs[0])
@@ -135,6 +176,8 @@ def divide_after(contraction: linalg.Generic) -> bool:
         if not _is_softmax_sum(shares, divide.args[1]) or not sums[1].dims <= written.dims:
             continue
         if not loops.is_projection or not powers[1].is_projection:
+            continue
+        if not _shrink_terms(shares, divide):
             continue
         builder, new = Builder.at(contraction), contraction.clone()
         builder.add(new).input_elements[place].replace_uses_with(generics.add_input(new, *powers))

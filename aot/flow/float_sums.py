@@ -12,6 +12,7 @@ from aot.kernels.multiply_accumulate import scalar_op
 _STEPS = kinds("FLOOR CEIL ROUND ROUNDEVEN TRUNC FPTOSI FPTOUI BITCAST REMF CMPF_OEQ CMPF_UEQ")
 _ORDERINGS = kinds("CMPF_OGT CMPF_OGE CMPF_OLT CMPF_OLE CMPF_UGT CMPF_UGE CMPF_ULT CMPF_ULE")
 _VIEWS = (flow.Reshape, tensor.ExtractSlice, tensor.InsertSlice, tensor.Pad)
+_ROUNDING_ADDEND = 2.0**12  # takes half of an f32's bits from a number near 1
 
 
 def is_float_sum(op: Op | Block) -> bool:
@@ -24,10 +25,19 @@ def is_float_sum(op: Op | Block) -> bool:
     )
 
 
+def _adds_to_round(op: arith.Scalar) -> bool:
+    """Whether `op` adds so large a constant that low bits go, as in `x + 12582912 - 12582912`."""
+    generic = next(op.ancestors(), None)
+    if op.kind not in (Kind.ADDF, Kind.SUBF) or not isinstance(generic, linalg.Generic):
+        return False
+    addends = (generics.element_constant(generic, arg) for arg in op.args)
+    return any(each is not None and (abs(each) >= _ROUNDING_ADDEND).all() for each in addends)
+
+
 def _is_step(op: arith.Scalar) -> bool:
     """An ordering is one too, unless it only chooses one of its own sides, as in a leaky ReLU."""
     if op.kind not in _ORDERINGS:
-        return op.kind in _STEPS
+        return op.kind in _STEPS or _adds_to_round(op)
     sides = {arg for arg in op.args if not arith.constant_of(arg)}
     return not all(
         isinstance(user, arith.Scalar)
