@@ -1,7 +1,8 @@
 """Compiles and runs ONNX's node tests through aot.onnx_backend.
 
 Outcomes are kept in --folder, so a run can be resumed. The exit status is 1 if any test gives a
-wrong result or crashes; a refusal is neither.
+wrong result or crashes; a refusal is neither. The tests in `EXPECTING_NOISE` fail, and are counted
+as failures, but leave the status as it is.
 """
 
 import argparse
@@ -53,6 +54,17 @@ def how_it_compiles(name):
     return "built in" if ("", name) in RULES else "from its function"
 
 
+def failed_on_noise(outcomes):
+    names = sorted(onnx_cases.EXPECTING_NOISE & outcomes.keys())
+    return [name for name in names if outcomes[name].status == "wrong"]
+
+
+def noise_note(outcomes):
+    names = " and ".join(f"`{name}`" for name in failed_on_noise(outcomes))
+    reason = "they expect up to 1.9e-7 of rounding noise where the exact result, and ours, is 0"
+    return f" {names} fail because {reason}." if names else ""
+
+
 def table(cases, outcomes):
     counts = defaultdict(Counter)
     for case in cases.values():
@@ -63,7 +75,7 @@ def table(cases, outcomes):
         f"Of the {total.total():,} node tests of onnx {onnx.__version__} that are in the default"
         " domain and have only bool, integer, f16, f32 and f64 tensors at their edges,"
         f" {total['passed']:,} pass as compiled code and {total['refused']} are refused."
-        f" {total['wrong']} give a wrong result, and {total['crashed']} crash."
+        f" {total['wrong']} fail, and {total['crashed']} crash.{noise_note(outcomes)}"
         " `python -m benchmarks.onnx_nodes --table` runs them and writes this page."
         " [ONNX](onnx.md) lists the limits of the operators that compile."
     )
@@ -107,7 +119,8 @@ def main():
     print(f"{len(cases)} tests:", ", ".join(f"{n} {status}" for status, n in counts.most_common()))
     if args.table:
         TABLE.write_text(table(cases, outcomes))
-    return int(counts["wrong"] + counts["crashed"] > 0)
+    excused = failed_on_noise({name: outcomes[name] for name in cases})
+    return int(counts["wrong"] + counts["crashed"] > len(excused))
 
 
 if __name__ == "__main__":

@@ -42,6 +42,17 @@ def test_a_sample_of_the_node_tests(cases, prepare, count):
     assert len(others) <= count * 0.15
 
 
+@pytest.mark.parametrize("name", sorted(onnx_cases.EXPECTING_NOISE))
+def test_an_inverse_transform_is_nearer_to_the_exact_one_than_its_node_test_is(cases, name):
+    (case,) = (each for each in cases if each.name == name)
+    ((inputs, (expected,)),) = case.data_sets
+    exact = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+    exact = np.stack([exact.real, exact.imag], -1)
+    (result,) = onnx_backend.prepare(case.model).run(inputs)
+    np.testing.assert_allclose(result, exact, case.rtol, case.atol)
+    assert not np.allclose(expected, exact, case.rtol, case.atol)
+
+
 def test_only_inputs_that_decide_a_shape_are_bound():
     text = """(float[6] x, int64[2] s, int64[1] i) => (float[] y) {
         r = Reshape(x, s)  y = Gather(r, i) }"""

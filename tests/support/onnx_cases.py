@@ -18,6 +18,10 @@ PLAIN_TYPES = {
 }
 
 
+# These fail: where the exact result is 0, they expect the rounding noise of NumPy's f32 transform.
+EXPECTING_NOISE = {"test_dft_inverse", "test_dft_inverse_opset19"}
+
+
 class Case(NamedTuple):
     name: str
     model: onnx.ModelProto

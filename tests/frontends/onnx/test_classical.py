@@ -170,6 +170,52 @@ def test_an_operator_agrees_with_onnx_runtime(name):
     assert_agrees(Lowered(NODES[name])(samples), NODES[name], samples, "x")
 
 
+def one_tree(prefix, weights):
+    return {
+        "nodes_treeids": [0] * 5,
+        "nodes_nodeids": range(5),
+        "nodes_featureids": [0] * 5,
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "BRANCH_LEQ", "LEAF", "LEAF"],
+        "nodes_values": [-1.0, 0, 0.5, 0, 0],
+        "nodes_truenodeids": [1, 0, 3, 0, 0],
+        "nodes_falsenodeids": [2, 0, 4, 0, 0],
+        f"{prefix}_treeids": [0] * 3,
+        f"{prefix}_nodeids": [1, 3, 4],
+        f"{prefix}_ids": [0] * 3,
+        f"{prefix}_weights": weights,
+    }
+
+
+ROW = {"coefficients": [1.0, 0.5], "intercepts": [0.0]}
+VECTORS = {"support_vectors": [1.0, 0, 0.2, 0], "vectors_per_class": [1, 1], "rho": [0.0]}
+VECTORS |= {"coefficients": [1.0, -0.5], "kernel_params": [1.0, 0, 1]}
+ONE_SCORE = [
+    ("LinearRegressor", ROW),
+    ("TreeEnsembleRegressor", one_tree("target", [-0.3, 0.4, 0.8]) | {"n_targets": 1}),
+    ("LinearClassifier", ROW | {"classlabels_ints": [3, 7]}),
+    ("SVMClassifier", VECTORS | {"classlabels_ints": [3, 7]}),
+    *(
+        ("TreeEnsembleClassifier", one_tree("class", votes) | {"classlabels_int64s": [3, 7]})
+        for votes in ([0.1, 0.4, 0.8], [-0.3, 0.4, 0.8])
+    ),
+]
+
+
+@pytest.mark.parametrize(("type_", "attributes"), ONE_SCORE)
+@pytest.mark.parametrize("transform", ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO", "PROBIT"])
+def test_a_model_with_one_score_transforms_it_as_onnx_runtime_does(type_, attributes, transform):
+    net, results = Network("n", 2), ["labels", "scores"]["Regressor" in type_ :]
+    settings = attributes | {"domain": ML, "post_transform": transform}
+    net.nodes.append(helper.make_node(type_, ["x"], results, **settings))
+    data = net.model(*results, domains=[(ML, 1)]).SerializeToString()
+    samples = np.float32([[-1.5, 1], [0, 0], [0.25, 0], [0.75, 0.25]])
+    if transform == "PROBIT" and "labels" in results:
+        with pytest.raises(aot.ModelError, match="no agreed meaning"):
+            Lowered(data)
+    else:
+        assert_agrees(Lowered(data)(samples), data, samples, "x")
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -73,7 +73,12 @@ def _softmax_of_nonzero(node: Node, scores: Value) -> Value:
 
 
 def transformed(node: Node, scores: Value, name: str) -> Value:
-    """A matrix of scores after the post_transform `name`."""
+    """A matrix of scores after the post_transform `name`.
+
+    As in ONNX Runtime, only PROBIT changes a lone score.
+    """
+    if node.builder.dim(scores, 1) == 1 and name != "PROBIT":
+        return scores
 
     def each(formula: Formula) -> Callable[[], Value]:
         return lambda: elementwise(node.builder, element_of(scores), [scores], formula)
@@ -89,6 +94,20 @@ def transformed(node: Node, scores: Value, name: str) -> Value:
 
 def post_transform(node: Node) -> str:
     return node.keyword("post_transform", *TRANSFORMS)
+
+
+def binary_scores(node: Node, scores: Value, total: int) -> Value:
+    """Two classes' scores from the second's, as ONNX Runtime makes them.
+
+    They add up to `total`, or to 0 ahead of LOGISTIC. No softmax is taken.
+    """
+    name = post_transform(node)
+    problem = "PROBIT of a score that two classes share has no agreed meaning; use LOGISTIC or NONE"
+    node.require(name != "PROBIT" or not node.wants(1), problem)
+    total = 0 if name == "LOGISTIC" else total
+    first = elementwise(node.builder, element_of(scores), [scores], lambda x: total - x)
+    both = concatenate(node.builder, [first, scores], 1)
+    return transformed(node, both, name) if name == "LOGISTIC" else both
 
 
 def class_count(node: Node, name: str) -> int:
@@ -130,9 +149,8 @@ def linear_classifier(node: Node) -> Sequence[Value | Tensor]:
     node.require(count == classes or (count, classes) == (1, 2), "it needs a score for each class")
     scores = _linear_model(node, count)
     if count < classes:
-        scores = concatenate(
-            builder, [elementwise(builder, F32, [scores], Number.__neg__), scores], 1
-        )
+        is_second = elementwise(builder, I32, [scores], lambda x: x > 0)
+        return labels_at(node, is_second, "classlabels_ints"), binary_scores(node, scores, 1)
     best = extreme_position(builder, scores, 1, largest=True)
     return labels_at(node, best, "classlabels_ints"), transformed(
         node, scores, post_transform(node)

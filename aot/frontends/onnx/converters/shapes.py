@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from aot.dialects import cf
 from aot.dialects.builder import Builder
 from aot.dialects.scalar_kinds import Kind
 from aot.frontends.builders import movement
@@ -56,10 +57,23 @@ def flatten(node: Node) -> Value:
     return reshape(builder, node.value(), halves)
 
 
+def _unit_axes(node: Node) -> list[int]:
+    """A result's rank is fixed, so a call fails if a dynamic dimension turns out to be 1 too."""
+    builder = node.builder
+    for axis, extent in enumerate(node.shape()):
+        if isinstance(extent, Value):
+            problem = (
+                f"Squeeze {node.operator.label!r} has no axes, and its dynamic dimension {axis}"
+                " is 1; export it with axes, or set the shape with --shape"
+            )
+            builder.add(cf.Assert(builder.apply(Kind.CMPI_NE, extent, 1), problem))
+    return [axis for axis, extent in enumerate(node.shape()) if extent == 1]
+
+
 @converter("Squeeze", moves=FIRST)
 def squeeze(node: Node) -> Value:
     before = node.shape()
-    axes = node.axes(1, len(before)) or [axis for axis, n in enumerate(before) if n == 1]
+    axes = node.axes(1, len(before)) or _unit_axes(node)
     are_units = may_be_equal(1, *(before[axis] for axis in axes))
     node.require(are_units, f"axes {axes} of shape {shape_text(before)} are not all 1")
     return reshape(node.builder, node.value(), [n for a, n in enumerate(before) if a not in axes])

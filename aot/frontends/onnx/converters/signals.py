@@ -66,9 +66,6 @@ def fourier_transform(node: Node) -> Value:
     node.require(axis < rank - 1, "its last axis holds the parts of complex numbers")
     (count,) = node.static([node.shape()[axis]], "the length of its signal")
     is_to_real = node.attribute("inverse") and node.attribute("onesided")
-    # ONNX's tests of it expect their own rounding noise where the exact result is 0.
-    problem = "an inverse with complex results is not supported; conjugate, and transform forwards"
-    node.require(is_to_real or not node.attribute("inverse"), problem)
     length = node.integers(1, 1)[0] if node.has(1) else 2 * (count - 1) if is_to_real else count
     order = list(range(rank))
     order[axis], order[-2] = order[-2], order[axis]

@@ -9,12 +9,11 @@ import numpy as np
 
 from aot.dialects.scalar_kinds import Kind
 from aot.frontends.builders.elementwise import broadcast, elementwise
-from aot.frontends.builders.movement import concatenate
-from aot.frontends.builders.number import Number
 from aot.frontends.builders.reduction import extreme_position, reduce
 from aot.frontends.builders.tensors import reshape
 from aot.frontends.onnx.converters.classical import (
     ML,
+    binary_scores,
     class_count,
     feature_rows,
     labels_at,
@@ -92,7 +91,5 @@ def svm_classifier(node: Node) -> Sequence[Value | Tensor]:
     votes = linear_scores(node, wins, firsts - seconds, seconds.sum(axis=1))
     labels = labels_at(node, extreme_position(builder, votes, 1, largest=True), "classlabels_ints")
     if classes == 2:
-        scores = concatenate(
-            builder, [elementwise(builder, F32, [scores], Number.__neg__), scores], 1
-        )
+        return labels, binary_scores(node, scores, int(post_transform(node) != "NONE"))
     return labels, transformed(node, scores, post_transform(node))

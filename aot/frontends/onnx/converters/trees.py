@@ -11,13 +11,13 @@ import numpy as np
 from aot.dialects import scf
 from aot.dialects.builder import Builder
 from aot.frontends.builders.elementwise import elementwise
-from aot.frontends.builders.movement import concatenate
 from aot.frontends.builders.number import Number, as_body, element_at, loop_counter
 from aot.frontends.builders.reduction import extreme_position
-from aot.frontends.builders.tensors import element_of, filled
+from aot.frontends.builders.tensors import filled
 from aot.frontends.onnx.converters.classical import (
     ML,
     TRANSFORMS,
+    binary_scores,
     class_count,
     feature_rows,
     labels_at,
@@ -251,11 +251,10 @@ def tree_classifier(node: Node) -> Sequence[Value | Tensor]:
     forest = _listed_forest(node, "class", 1 if is_shared else classes, "SUM")
     scores = _scores(node, forest, "SUM", numbers(node, "base_values", np.float64))
     if is_shared:
-        is_probability = (forest.votes >= 0).all() and post_transform(node) in ("NONE", "PROBIT")
-        other = elementwise(
-            builder, element_of(scores), [scores], lambda x: int(is_probability) - x
-        )
-        scores = concatenate(builder, [other, scores], 1)
+        total = int((forest.votes >= 0).all())  # such votes are taken for probabilities
+        is_second = elementwise(builder, I32, [scores], lambda x: x > total / 2)
+        both = elementwise(builder, F32, [binary_scores(node, scores, total)], lambda x: x)
+        return labels_at(node, is_second, "classlabels_int64s"), both
     best = extreme_position(builder, scores, 1, largest=True)
     return labels_at(node, best, "classlabels_int64s"), _singles(node, scores)
 
