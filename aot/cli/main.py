@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from aot.cli.parser import Parser
 from aot.errors import Error, UsageError, did_you_mean
@@ -28,11 +29,7 @@ COMMANDS = {
 
 def main(words: Sequence[str] | None = None) -> int:
     """Returns 0 for success, 1 for a bad model, failed check or mismatch, and 2 for bad usage."""
-    # Most objects live until the process ends, so looking for garbage is a tenth of a compile.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    # NumPy's idle BLAS threads would spin for 2**28 cycles, on the cores that LLVM needs.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    _tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -65,6 +62,27 @@ def main(words: Sequence[str] | None = None) -> int:
         return 1
 
 
+def _tune_process() -> None:
+    # Most objects live until the process ends, so looking for garbage is a tenth of a compile.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # NumPy's idle BLAS threads would spin for a while, on the cores that LLVM needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+
+
+def _import_command(name: str) -> ModuleType:
+    """What the compiler's modules hold is never garbage, so the collector is kept away from it."""
+    module = f"aot.cli.commands.{name.replace('-', '_')}"
+    if "aot.api" in sys.modules:  # The process is the caller's, and so are its objects.
+        return importlib.import_module(module)
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _dispatch(words: list[str]) -> int:
     if not words:
         print(_overview(), file=sys.stderr)
@@ -82,7 +100,7 @@ def _dispatch(words: list[str]) -> int:
     if name not in COMMANDS:
         hint = did_you_mean(name, COMMANDS) or f"; choose from {', '.join(COMMANDS)}"
         raise UsageError(f"there is no command {name!r}{hint}")
-    command = importlib.import_module(f"aot.cli.commands.{name.replace('-', '_')}")
+    command = _import_command(name)
     parser = Parser(f"aot {name}", command.__doc__)
     command.add_arguments(parser)
     return int(command.run(parser.parse(words[1:])))

@@ -40,6 +40,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        optimized=False,  # folding constants takes longer than rendering once
     )
     environment.globals["call"] = c_text.call
     environment.filters.update(

@@ -1,4 +1,7 @@
-"""The kernels' face to the rest of the compiler: offer schedules, pack weights, build loop IR."""
+"""The kernels' face to the rest of the compiler: offer schedules, pack weights, build loop IR.
+
+The GPU's schedules are imported where they are used, since they would slow every compile for a CPU.
+"""
 
 from __future__ import annotations
 
@@ -26,13 +29,11 @@ from aot.kernels.schedules import (
     winograd,
     winograd_layout,
 )
-from aot.kernels.schedules.gpu import offers as gpu_offers
 from aot.kernels.schedules.plan import Constants, Job, Plan, pareto_front
 from aot.kernels.views import Views
 from aot.targets.description import Target
 
 _PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
-    **gpu_offers.PLANS,
     contraction_layout.KIND: contraction.ContractionPlan,
     depthwise_lanes.KIND: depthwise_lanes.DepthwiseLanesPlan,
     depthwise_planes.KIND: depthwise_planes.DepthwisePlanesPlan,
@@ -48,6 +49,8 @@ _PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
 def offer_schedules(job: Job, constants: Constants, with_winograd: bool = True) -> list[Schedule]:
     """The candidates worth choosing from, fastest first."""
     if job.target.gpu is not None:
+        from aot.kernels.schedules.gpu import offers as gpu_offers
+
         return job.remembered("gpu", lambda: [gpu_offers.fastest(job)])
     offers = [*job.remembered(general.KIND, lambda: general.offer(job)), *sequential.offer(job)]
     # Each of these beats those after it, wherever it applies.
@@ -60,7 +63,9 @@ def offer_schedules(job: Job, constants: Constants, with_winograd: bool = True) 
 
 def runs_each_op(schedule: Schedule, allows_vectors: bool = False) -> bool:
     """Whether the kernel computes each op of the bodies as it is written, so a probe can see it."""
-    if schedule.kind in gpu_offers.PLANS:
+    if schedule.kind not in _PLANS:
+        from aot.kernels.schedules.gpu import offers as gpu_offers
+
         return gpu_offers.runs_each_op(schedule)
     is_scalar = allows_vectors or schedule.parameters.get("lanes", 1) == 1
     return schedule.kind in (general.KIND, sequential.KIND) and is_scalar
@@ -68,6 +73,8 @@ def runs_each_op(schedule: Schedule, allows_vectors: bool = False) -> bool:
 
 def probed_schedule(job: Job) -> Schedule:
     if job.target.gpu is not None:
+        from aot.kernels.schedules.gpu import offers as gpu_offers
+
         return gpu_offers.plainest(job)
     offers = [*general.offer(job), *sequential.offer(job)]
     return next(each for each in offers if runs_each_op(each))
@@ -78,9 +85,14 @@ def job_of(executable: ExecutableBase, target: Target) -> Job:
 
 
 def plan_of(job: Job, schedule: Schedule) -> Plan:
-    if schedule.kind not in _PLANS:
+    plans = _PLANS
+    if schedule.kind not in plans:
+        from aot.kernels.schedules.gpu import offers as gpu_offers
+
+        plans = gpu_offers.PLANS
+    if schedule.kind not in plans:
         raise job.views.executable.error(f"has the unknown schedule {schedule.kind!r}")
-    return _PLANS[schedule.kind](job, schedule)
+    return plans[schedule.kind](job, schedule)
 
 
 def bound_tensors(executable: ExecutableBase, schedule: Schedule) -> list[Value]:

@@ -1,9 +1,12 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
 from tests.support.command import run_aot
 from tests.support.samples import COUNTER, DIGITS, SCALE_ADD
+from tests.support.tools import REPOSITORY
 
 
 def contents(folder):
@@ -94,3 +97,23 @@ def test_bad_usage(tmp_path, flags, cause):
     output = ("-o", tmp_path / "out") if flags else ()
     assert cause in run_aot("compile", "-", *output, *flags, stdin=SCALE_ADD, status=2).err
     assert not contents(tmp_path)
+
+
+def test_a_compile_for_the_host_loads_only_what_it_uses(tmp_path):
+    """Imports are much of a small model's compile time."""
+    script = "import sys; from aot.cli.main import main; assert main() == 0; print(*sys.modules)"
+    command = [sys.executable, "-c", script, "compile", DIGITS, "-o", tmp_path]
+    loaded = subprocess.check_output(command, cwd=REPOSITORY, text=True).splitlines()[-1].split()
+    assert "aot.backends.llvm" in loaded
+    unused = {
+        "aot.backends.spirv",
+        "aot.emit.gpu",
+        "aot.frontends.onnx",
+        "aot.ir.text",
+        "aot.kernels.gpu_ir",
+        "aot.runtime",
+        "cffi",
+        "onnx",
+        "rich",
+    }
+    assert not unused & set(loaded)
