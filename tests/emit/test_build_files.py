@@ -4,7 +4,13 @@ import json
 
 import pytest
 
-from tests.support.c_programs import build_with_cmake, build_with_meson, run, write_files
+from tests.support.c_programs import (
+    build_with_cmake,
+    build_with_meson,
+    run,
+    write_files,
+    write_project,
+)
 from tests.support.hal_modules import accumulator
 from tests.support.tools import require_tools
 
@@ -33,10 +39,7 @@ def models():
 
 @pytest.fixture
 def project(models, tmp_path):
-    for name, files in models.items():
-        write_files(tmp_path / "subprojects" / name, files)
-    write_files(tmp_path, {"main.c": MAIN})
-    return tmp_path
+    return write_project(tmp_path, models, MAIN)
 
 
 def check_with_cmake(project, text):

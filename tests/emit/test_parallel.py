@@ -12,6 +12,7 @@ from tests.support.c_programs import STRICT, check_without_warnings, run, run_wi
 from tests.support.layers import layer
 from tests.support.programs.awkward import awkward_programs
 from tests.support.released import released_files
+from tests.support.samples import DOUBLE
 from tests.support.tflite_models import Graph
 from tests.support.threads import THREAD_SANITIZER, compile_finely, count_shared_dispatches
 from tests.support.tools import REPOSITORY, require_tools
@@ -25,11 +26,6 @@ LAYERS = (
     "weights_from_an_input",
     "odd_addresses",
 )
-DOUBLE = b"""
-func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
-  %y = arith.addi %x, %x : tensor<?xi32>
-  return %y : tensor<?xi32>
-}"""
 UNOPTIMIZED = ("-O0", *THREAD_SANITIZER[1:])  # which keeps every access, and builds faster
 
 

@@ -29,6 +29,14 @@ def write_files(folder, files):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def write_project(folder, models, main):
+    """An application's folder, with each model's files where Meson looks for a subproject."""
+    for name, files in models.items():
+        write_files(folder / "subprojects" / name, files)
+    write_files(folder, {"main.c": main})
+    return folder
+
+
 def run(*command, cwd=None):
     done = subprocess.run(
         list(map(str, command)),

@@ -17,6 +17,12 @@ func.func @scale_add(%x: tensor<2x2xf32> {iree.abi.name = "x"}, %k: f32 {iree.ab
 }
 """
 
+DOUBLE = b"""
+func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
+  %y = arith.addi %x, %x : tensor<?xi32>
+  return %y : tensor<?xi32>
+}"""
+
 COUNTER = b"""\
 util.global private mutable @total = dense<1> : tensor<3xi32>
 func.func @add(%step: tensor<3xi32>) -> tensor<3xi32> {

@@ -14,16 +14,13 @@ from tests.support.c_programs import (
     run,
     run_with_models,
     write_files,
+    write_project,
 )
+from tests.support.samples import DOUBLE
 from tests.support.tools import REPOSITORY
 from tests.support.vulkan import loader_flag, shim_library, validation
 
 SUM = REPOSITORY / "examples/firmware/running_sum.mlir"
-DOUBLE = b"""
-func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
-  %y = arith.addi %x, %x : tensor<?xi32>
-  return %y : tensor<?xi32>
-}"""
 
 MAIN = r"""
 #include "cpu.h"
@@ -112,10 +109,7 @@ def models():
 
 @pytest.fixture
 def project(models, tmp_path):
-    for name, files in models.items():
-        write_files(tmp_path / "subprojects" / name, files)
-    write_files(tmp_path, {"main.c": PRELUDE + MAIN})
-    return tmp_path
+    return write_project(tmp_path, models, PRELUDE + MAIN)
 
 
 def test_the_shaders_lie_beside_c_that_needs_no_sdk(models, tmp_path):
