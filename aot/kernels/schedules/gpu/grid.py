@@ -43,14 +43,19 @@ def most_invocations(device: Gpu) -> int:
 
 
 def concurrent_invocations(device: Gpu) -> int:
-    """A dispatch with fewer leaves some of the device idle."""
-    return max(device.subgroup_size_choices) * (device.wgp_count or _FEWEST_PROCESSORS)
+    """A dispatch with fewer leaves some of the device idle, or waiting for memory."""
+    in_flight = max(_USUAL_INVOCATIONS, *device.subgroup_size_choices)
+    return min(in_flight, most_invocations(device)) * _processors(device)
+
+
+def _processors(device: Gpu) -> int:
+    return device.wgp_count or _FEWEST_PROCESSORS
 
 
 def workgroup_size(device: Gpu, tasks: int) -> int:
     """Whole subgroups, and few enough that every processor gets a workgroup."""
     subgroup = max(device.subgroup_size_choices)
-    share = tasks * subgroup // concurrent_invocations(device)
+    share = tasks // _processors(device)
     size = max(subgroup, min(_USUAL_INVOCATIONS, 1 << max(0, share.bit_length() - 1)))
     return min(size, most_invocations(device), power_of_two_above(tasks))
 

@@ -1,7 +1,8 @@
 """The schedule for any regular loop nest: each invocation computes a tile of results in registers.
 
 A tile spans `columns` steps of the last parallel loop and `rows` of another. The innermost loop
-of the reduction takes `depth` steps at a time, so that its operands are loaded as vectors.
+of the reduction takes `depth` steps at a time, so that its operands are loaded as vectors. Where
+there are too few tiles to fill the GPU, `splits` invocations take those steps in turn.
 """
 
 from __future__ import annotations
@@ -18,14 +19,16 @@ from aot.kernels import bodies
 from aot.kernels import loop_ir as ir
 from aot.kernels.evaluator import Evaluator, Point, is_contiguous
 from aot.kernels.nest import Nest, accesses_of
-from aot.kernels.schedules.gpu import grid
+from aot.kernels.schedules.gpu import grid, splitting
 from aot.kernels.schedules.gpu.tile import Tile, every_step
 from aot.kernels.schedules.plan import Constants, Job
 from aot.kernels.views import Access
+from aot.targets.gpu import Gpu
 
 KIND = "gpu-tiled"
 _SIDES = (1, 2, 3, 4, 5, 6, 8)
 _MOST_TOTALS = 64
+_NARROW_SUBGROUP_REGISTERS = 1024  # in all, for a subgroup of under 32 lanes
 _MOST_INSTRUCTIONS = 700  # in the reduction's loop, and in the epilogue
 _MOST_SPELLED_STEPS = 5
 _ATOMIC_CYCLES = 60
@@ -74,7 +77,7 @@ def _task_count(nest: Nest, sizes: Mapping[int, int]) -> int:
     )
 
 
-def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float:
+def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int, splits: int) -> float:
     """A rough count for the whole dispatch. It is infinite if the code would be too long."""
     points = math.prod(sizes.values())
     ragged = {
@@ -104,12 +107,21 @@ def _cycles(job: Job, nest: Nest, sizes: Mapping[int, int], depth: int) -> float
     ends += 10 * len(nest.parallel_loops) + sum(access_cycles(each, True) for each in nest.outputs)
     ends += sum(map(access_cycles, accesses_of([*nest.initial, nest.finish])))
     step += 4 + sum(map(access_cycles, accesses_of([nest.update])))
-    rounds = -(-_task_count(nest, sizes) // grid.concurrent_invocations(grid.gpu_of(job)))
+    ends += splitting.cycles(points, splits)
+    invocations = _task_count(nest, sizes) * splits
+    rounds = -(-invocations // grid.concurrent_invocations(grid.gpu_of(job)))
     steps = grid.estimate(grid.product(grid.extents(nest, nest.reduction_loops)))
-    return rounds * (ends + step * steps / depth)
+    return rounds * (ends + step * steps / (depth * splits))
 
 
-def _shapes(nest: Nest) -> Iterator[dict[str, int]]:
+def _most_totals(device: Gpu) -> int:
+    """Half of an invocation's registers; the rest hold operands and addresses."""
+    lanes = max(device.subgroup_size_choices)
+    narrow = _NARROW_SUBGROUP_REGISTERS // lanes // 2
+    return min(_MOST_TOTALS, narrow) if lanes < 32 else _MOST_TOTALS
+
+
+def _shapes(nest: Nest, most_totals: int) -> Iterator[dict[str, int]]:
     """Rows are worth having only along a loop that some operand of the reduction ignores."""
     parallel = nest.parallel_loops
     read = accesses_of([nest.update]) if nest.reduction_loops else []
@@ -117,7 +129,7 @@ def _shapes(nest: Nest) -> Iterator[dict[str, int]]:
     rows = [(-1, 1), *itertools.product(reversed(row_loops), _SIDES[1:])]
     columns = (_SIDES if read else (1, 2, 4)) if parallel else (1,)
     for (row_loop, height), width in itertools.product(rows, columns):
-        if height * width * max(1, len(nest.initial)) <= _MOST_TOTALS or height * width == 1:
+        if height * width * max(1, len(nest.initial)) <= most_totals or height * width == 1:
             yield {"row_loop": row_loop, "rows": height, "columns": width}
 
 
@@ -126,14 +138,19 @@ def offer(job: Job, is_plain: bool = False) -> Iterator[Schedule]:
     nest = job.nest
     if nest is None:
         return
-    depth = 1 if is_plain else _depth(job, nest)
-    shapes = itertools.islice(_shapes(nest), 1 if is_plain else None)
-    costed = ((_cycles(job, nest, _sizes(nest, shape), depth), shape) for shape in shapes)
-    cycles, shape = min(costed, key=lambda pair: pair[0])
-    invocations = grid.workgroup_size(grid.gpu_of(job), _task_count(nest, _sizes(nest, shape)))
+    device, depth = grid.gpu_of(job), 1 if is_plain else _depth(job, nest)
+    candidates = []
+    for shape in itertools.islice(_shapes(nest, _most_totals(device)), 1 if is_plain else None):
+        sizes = _sizes(nest, shape)
+        tasks, points = _task_count(nest, sizes), math.prod(sizes.values())
+        for splits in [1] if is_plain else splitting.choices(job, depth, tasks, points):
+            invocations = grid.workgroup_size(device, tasks * splits)
+            parameters = {"invocations": invocations, **shape, "depth": depth, "splits": splits}
+            candidates.append((_cycles(job, nest, sizes, depth, splits), parameters))
+    cycles, parameters = min(candidates, key=lambda pair: pair[0])
     yield Schedule(
         KIND,
-        {"invocations": invocations, **shape, "depth": depth, "is_plain": int(is_plain)},
+        {**parameters, "is_plain": int(is_plain)},
         cycles=round(cycles),
         overwrites=job.in_place_overwrites(),
     )
@@ -146,6 +163,10 @@ class TiledPlan:
         self.invocations, self.depth, self.is_plain = (
             schedule.parameters[name] for name in ("invocations", "depth", "is_plain")
         )
+        self.splits = schedule.parameters.get("splits", 1)
+        assert self.invocations % self.splits == 0
+        for loop in self.nest.reduction_loops[-1:]:
+            assert grid.is_multiple(self.nest.extents[loop], self.depth * self.splits)
         self.sizes = _sizes(self.nest, schedule.parameters)
         self.counts = {
             loop: self.nest.extents[loop].ceildiv(self.sizes.get(loop, 1))
@@ -154,36 +175,57 @@ class TiledPlan:
 
     @property
     def workgroups(self) -> Affine:
-        return grid.product(self.counts).ceildiv(self.invocations)
+        return grid.product(self.counts).ceildiv(self.invocations // self.splits)
 
     def pack(self, constants: Constants) -> bytes:
         return b""
 
     def emit(self, kernel: Evaluator) -> None:
-        nest, builder = self.nest, kernel.builder
         if self.workgroups == Affine():
             return
+        if self.splits > 1:
+            self._emit_split(kernel)
+            return
         with grid.own_task(kernel, self.counts, self.invocations) as task:
-            origin = Point({n: task[n] * self.sizes.get(n, 1) for n in nest.parallel_loops})
-            limits = {
-                loop: builder.let(kernel.affine(nest.extents[loop]))
-                for loop, size in self.sizes.items()
-                if not grid.is_multiple(nest.extents[loop], size)
-            }
-            tile = Tile(kernel, origin, self.sizes, limits)
-            starts = [tile.initial_totals(nest, steps) for steps in every_step(self.sizes)]
+            tile = self._tile(kernel, task)
+            starts = [tile.initial_totals(self.nest, steps) for steps in every_step(self.sizes)]
             totals = [kernel.variables(each, "total") for each in starts]
-            if nest.update is not None:
+            if self.nest.update is not None:
                 self._reduce(tile, totals)
-            tile.finish(nest, totals)
+            tile.finish(self.nest, totals)
 
-    def _reduce(self, tile: Tile, totals: Totals) -> None:
-        kernel, nest, point = tile.kernel, self.nest, tile.origin
+    def _emit_split(self, kernel: Evaluator) -> None:
+        team = splitting.Team(self.job, kernel, self.counts, self.invocations, self.splits)
+        tile, points = self._tile(kernel, team.task), every_step(self.sizes)
+        totals: Totals = [[(team.new_total(),)] for _ in points]
+        self._reduce(tile, totals, team.rank * self.depth)
+        with team.gathered([total for ((total,),) in totals]):
+            for steps, ((total,),) in zip(points, totals, strict=True):
+                ((start,),) = tile.initial_totals(self.nest, steps)
+                team.add(total, start)
+            tile.finish(self.nest, totals)
+
+    def _tile(self, kernel: Evaluator, task: Point) -> Tile:
+        nest = self.nest
+        origin = Point({n: task[n] * self.sizes.get(n, 1) for n in nest.parallel_loops})
+        limits = {
+            loop: kernel.builder.let(kernel.affine(nest.extents[loop]))
+            for loop, size in self.sizes.items()
+            if not grid.is_multiple(nest.extents[loop], size)
+        }
+        return Tile(kernel, origin, self.sizes, limits)
+
+    def _reduce(self, tile: Tile, totals: Totals, skipped: ir.Index = 0) -> None:
+        kernel, nest = tile.kernel, self.nest
+        point = (
+            tile.origin.moved(nest.reduction_loops[-1], skipped) if self.splits > 1 else tile.origin
+        )
         assert nest.update is not None
         depths = dict.fromkeys(nest.reduction_loops[-1:], self.depth)
         with ExitStack() as stack:
             for loop in nest.reduction_loops:
-                extent, step = kernel.affine(nest.extents[loop]), depths.get(loop, 1)
+                extent = kernel.affine(nest.extents[loop])
+                step = self.depth * self.splits if loop in depths else 1
                 point = point.moved(loop, stack.enter_context(kernel.builder.loop(extent, 0, step)))
             inner = tile.within(point, depths)
             points = list(zip(every_step(self.sizes), totals, strict=True))

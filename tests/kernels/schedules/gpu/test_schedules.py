@@ -25,6 +25,9 @@ BASELINE = "vp_android_baseline_2022"
     [
         ("large_product", BASELINE, "gpu-tiled", {}),
         ("large_product", "valhall4", "gpu-tiled", {}),
+        ("thin_product", BASELINE, "gpu-tiled", {"splits": 8}),
+        ("thin_byte_product", "rdna2", "gpu-tiled", {"splits": 8, "depth": 16}),
+        ("deep_convolution", BASELINE, "gpu-tiled", {"splits": 8}),
         ("large_product", "adreno", "gpu-blocked", {"mma": -1}),
         ("half_product", "rdna2", "gpu-tiled", {}),
         ("half_product", "rdna3", "gpu-blocked", {"invocations": 256}),
@@ -38,6 +41,14 @@ def test_the_description_drives_the_schedule(name, gpu, kind, parameters):
     (executable,) = lowered(text_of([name]), gpu=gpu).all(hal.Executable)
     assert executable.schedule.kind == kind
     assert parameters.items() <= executable.schedule.parameters.items()
+
+
+@pytest.mark.parametrize(("gpu", "totals"), [(BASELINE, 64), ("valhall4", 32)])
+def test_a_tile_fits_the_registers_of_a_narrow_subgroup(gpu, totals):
+    text = f"func.func @main{gpu_programs.matmul(512, 512, 512)}"
+    (executable,) = lowered(text, gpu=gpu).all(hal.Executable)
+    parameters = executable.schedule.parameters
+    assert parameters["rows"] * parameters["columns"] == totals
 
 
 def test_loop_ir_is_printed_with_its_gpu_statements(tmp_path):
@@ -55,7 +66,7 @@ def test_the_baseline_computes_every_kind_of_nest():
 
 
 def test_a_richer_gpu_computes_them_with_its_own_instructions():
-    names = ["byte_product", "large_product", "large_convolution", "long_sum"]
+    names = ["byte_product", "thin_byte_product", "large_product", "large_convolution", "long_sum"]
     assert_run([*names, "bytes_within", "halves_within", "scanned_lines"], "rdna2", validated)
 
 
