@@ -7,6 +7,7 @@ import subprocess
 from aot.errors import ToolError
 
 ENTRY_POINT = "main0"  # `main` is taken in C++
+MOST_BUFFERS = 31  # of one function
 
 # With the last option, a buffer's index is its binding. Version 2.3 has 64-bit integers in buffers.
 _COMMAND = ("spirv-cross", "-", "--msl", "--msl-version", "20300", "--msl-decoration-binding")

@@ -131,6 +131,11 @@ class _Planner:
             symbol = self.symbols.claim(executable.export or executable.symbol)
             kernel = kernel_of(executable, symbol, self.target)
             if self.target.name == "metal":
+                if len(kernel.buffers) >= msl.MOST_BUFFERS:  # one is for the parameters
+                    raise executable.error(
+                        f"has {len(kernel.buffers)} tensors, and Metal binds at most "
+                        f"{msl.MOST_BUFFERS - 1}; split the op"
+                    )
                 spirv = compile_shader(kernel, self.target, checks_loops=False).code
                 file, text, entry = f"{symbol}.metal", msl.translate(spirv, symbol), msl.ENTRY_POINT
                 memory_bindings = len(kernel.buffers)

@@ -91,6 +91,23 @@ def test_metal_binds_what_its_plan_says():
         program.load()
 
 
+def test_metal_refuses_more_tensors_than_it_binds():
+    def listed(pattern):
+        return ", ".join(pattern.format(number) for number in range(30))
+
+    sums = "\n".join(f"%v{n + 30} = arith.addf %v{n + 29}, %v{n} : f32" for n in range(29))
+    text = f"""func.func @main({listed("%x{}: T")}) -> T {{
+      %e = tensor.empty() : T
+      %y = linalg.map ins({listed("%x{}")} : {listed("T")}) outs(%e : T) ({listed("%v{}: f32")}) {{
+        {sums}
+        linalg.yield %v58 : f32
+      }}
+      return %y : T
+    }}""".replace("T", "tensor<8xf32>")
+    with pytest.raises(aot.Error, match="has 31 tensors, and Metal binds at most 30"):
+        aot.compile(text.encode(), target="metal")
+
+
 def test_metal_without_its_translator(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(aot.Error, match="install spirv-cross"):
