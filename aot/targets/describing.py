@@ -1,0 +1,147 @@
+"""Works out a `Target` from a CPU and its features: registers, vectors, ABI and C flags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from aot.errors import UsageError
+from aot.targets.cpus import ARM, CACHE_KIB, RISCV, X86_64, Architecture
+from aot.targets.description import DotProduct, Target
+
+
+def merge_features(switches: Iterable[str]) -> tuple[str, ...]:
+    """Each feature's last switch, in the order of those."""
+    latest: dict[str, str] = {}
+    for switch in switches:
+        latest.pop(switch[1:], None)
+        latest[switch[1:]] = switch
+    return tuple(latest.values())
+
+
+def _choose_float_abi(name: str, wanted: str | None, has_registers: bool) -> str:
+    if wanted in ("hard", "softfp") and not has_registers:
+        raise UsageError(f"target {name} has no FPU here, so its float ABI must be soft")
+    return wanted or ("hard" if has_registers else "soft")
+
+
+def describe_linux(
+    name: str, architecture: Architecture, triple: str, cpu: str, features: tuple[str, ...]
+) -> Target:
+    enabled = architecture.enabled(cpu, features)
+    is_x86 = architecture is X86_64
+    if (baseline := "sse2" if is_x86 else "neon") not in enabled:
+        raise UsageError(f"every {architecture.name} CPU has {baseline}; it cannot be turned off")
+    has_avx512 = {"avx512bw", "avx512dq", "avx512vl"} <= enabled
+    if is_x86:
+        has_vnni = ("avx512vnni" if has_avx512 else "avxvnni") in enabled
+        dot_product = DotProduct.MIXED_QUADS_8 if has_vnni else DotProduct.PAIRS_16
+    else:
+        dot_product = DotProduct.QUADS_8 if "dotprod" in enabled else DotProduct.NONE
+    l1_kib, l2_kib = CACHE_KIB.get(cpu, CACHE_KIB["generic"])
+    return Target(
+        name,
+        architecture.name,
+        triple,
+        cpu,
+        features,
+        float_abi="hard",
+        pointer_bits=64,
+        is_microcontroller=False,
+        integer_registers=15 if is_x86 else 29,
+        vector_bytes=64 if has_avx512 else 32 if "avx2" in enabled else 16,
+        vector_registers=16 if is_x86 and not has_avx512 else 32,
+        dot_product=dot_product,
+        has_fma="fma" in enabled or not is_x86,
+        l1_cache_bytes=l1_kib * 1024,
+        l2_cache_bytes=l2_kib * 1024,
+    )
+
+
+def describe_arm(
+    name: str, triple: str, cpu: str, features: tuple[str, ...], wanted_abi: str | None
+) -> Target:
+    built_in, enabled = ARM.enabled(cpu, ()), ARM.enabled(cpu, features)
+    if extra := sorted(enabled - built_in - {"soft-float", "strict-align"}):
+        raise UsageError(f"{cpu} does not have {', '.join(extra)}")
+    if "thumb2" in built_in - enabled or "strict-align" in built_in - enabled:
+        raise UsageError(f"thumb2 and strict-align cannot be turned off on {cpu}")
+    has_registers = "fpregs" in enabled and "soft-float" not in enabled
+    float_abi = _choose_float_abi(name, wanted_abi, has_registers)
+    if float_abi == "soft" and "fpregs" in built_in:
+        features = merge_features([*features, "+soft-float", "-fpregs"])
+        enabled = ARM.enabled(cpu, features)
+
+    # GCC spells the parts that a chip may leave out as suffixes of the CPU's name.
+    lacks = built_in - enabled
+    suffixes = "+nodsp" if "dsp" in lacks and name in ("cortex-m33", "cortex-m55") else ""
+    if float_abi != "soft":
+        suffixes += "+nomve" if "mve" in lacks else "+nomve.fp" if "mve.fp" in lacks else ""
+        suffixes += "+nofp" if "vfp2sp" in lacks else ""
+        suffixes += "+nofp.dp" if "fp64" in lacks and cpu == "cortex-m7" else ""
+    gcc_cpu = "cortex-m55" if cpu == "cortex-m85" else cpu  # which GCC knows only from 13 on
+    cflags: tuple[str, ...] = (f"-mcpu={gcc_cpu}{suffixes}", "-mthumb", f"-mfloat-abi={float_abi}")
+    if "strict-align" in enabled - built_in:
+        cflags += ("-mno-unaligned-access",)
+
+    dot_product = DotProduct.DUAL_16 if "dsp" in enabled else DotProduct.NONE
+    return Target(
+        name,
+        ARM.name,
+        triple.removesuffix("hf") + "hf" * (float_abi == "hard"),
+        cpu,
+        features,
+        float_abi,
+        pointer_bits=32,
+        is_microcontroller=True,
+        integer_registers=14 if "thumb2" in enabled else 8,
+        vector_bytes=16 if "mve" in enabled else 0,
+        vector_registers=8 if "mve" in enabled else 0,
+        dot_product=DotProduct.ACROSS_8 if "mve" in enabled else dot_product,
+        has_fpu="vfp2sp" in enabled,
+        has_fma="vfp4d16sp" in enabled,
+        has_unaligned_access="strict-align" not in enabled,
+        is_thumb_1="thumb2" not in enabled,
+        cflags=cflags,
+    )
+
+
+def describe_riscv(
+    name: str, triple: str, cpu: str, features: tuple[str, ...], wanted_abi: str | None
+) -> Target:
+    bits = 32 if triple.startswith("riscv32") else 64
+    float_abi = _choose_float_abi(name, wanted_abi, "f" in RISCV.enabled(cpu, features))
+    if float_abi == "soft" and "f" in RISCV.enabled(cpu, features):
+        features = merge_features([*features, "-f"])
+    enabled = RISCV.enabled(cpu, features)
+    # LLVM ends the process on a vector length without vectors, and adds no vectors for one.
+    if "zvl128b" in enabled and "v" not in enabled:
+        features = merge_features([*features, "+zve32x"])
+    if "zve32x" not in enabled and {"+v", "+zve32x", "+zvl128b"} & set(features):
+        raise UsageError(f"use -v to turn off the vectors of {name}")
+    widest_float = "d" if "d" in enabled else "f"
+    abi = ("ilp32" if bits == 32 else "lp64") + (widest_float if float_abi == "hard" else "")
+    # GCC has libraries only for these letters, and for an FPU only with the hard ABI.
+    linkable = "mafdc" if float_abi == "hard" else "mac"
+    letters = "".join(letter for letter in linkable if letter in enabled)
+    cflags = (f"-march=rv{bits}i{letters}", f"-mabi={abi}")
+    has_vectors = {"zve32x", "zvl128b"} <= enabled
+    vector_bytes = 64 if "zvl512b" in enabled else 32 if "zvl256b" in enabled else 16
+    return Target(
+        name,
+        RISCV.name,
+        triple,
+        cpu,
+        features,
+        float_abi,
+        pointer_bits=bits,
+        is_microcontroller=True,
+        integer_registers=28,
+        vector_bytes=vector_bytes if has_vectors else 0,
+        vector_registers=32 if has_vectors else 0,
+        has_fpu="f" in enabled,
+        has_fma="f" in enabled,
+        has_unaligned_access=False,
+        llvm_abi=abi,
+        code_model="small" if bits == 32 else "medium",
+        cflags=cflags if bits == 32 else (*cflags, "-mcmodel=medany"),
+    )
