@@ -1,4 +1,4 @@
-"""What the release that defined format version 1 wrote, from the models in tests/released."""
+"""What earlier releases wrote, from the models in tests/released."""
 
 import functools
 import tarfile
@@ -10,10 +10,13 @@ MODELS = REPOSITORY / "tests/released"
 
 @functools.cache
 def released_files(folder):
-    """The files below `folder` in the archive, by their paths within it."""
-    with tarfile.open(MODELS / "version1.tar.xz") as archive:
-        return {
-            member.name.removeprefix(f"{folder}/"): archive.extractfile(member).read()
-            for member in archive
-            if member.name.startswith(f"{folder}/")
-        }
+    """The files below `folder` in the archives, by their paths within it."""
+    files = {}
+    for path in sorted(MODELS.glob("*.tar.xz")):
+        with tarfile.open(path) as archive:
+            files |= {
+                member.name.removeprefix(f"{folder}/"): archive.extractfile(member).read()
+                for member in archive
+                if member.name.startswith(f"{folder}/")
+            }
+    return files
