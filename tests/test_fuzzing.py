@@ -60,6 +60,8 @@ def test_indices_from_data_stay_inside_their_tensors(tmp_path):
         ("history.host.hal", "workgroups(1)", "workgroups(2)", "at most 1 workgroups"),
         ("history.host.hal", "source(%6)", "source(%3)", "needs its source to be"),
         ("history.host.hal", "return %19, %arg5 : index, index", "return", "needs its operands"),
+        ("kinds.vulkan.stream", "depth = 1", "depth = 3", "does not fit its gpu-tiled schedule"),
+        ("kinds.vulkan.hal", "mma = -1", "mma = 9", "does not fit its gpu-blocked schedule"),
         ("history.input", 'name = "x"', "name = 1", "needs iree.abi.name to be a string"),
         ("history.input", 'iree.abi.name = "v"', "aot.max_shape = [1, 2]", "list of 1 integers"),
     ],

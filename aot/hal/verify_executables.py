@@ -57,8 +57,6 @@ def _verify_schedule(
     tensors = [each.position for each in executable.arguments if each.is_tensor]
     require(executable, set(schedule.packed) <= set(tensors), "packs what is no tensor argument")
     target = kernel_target_of(module)
-    if target.gpu:
-        return
     with _blaming(executable, f"does not fit its {schedule.kind} schedule", "flow"):
         workgroups = plan_of(job_of(executable, target), schedule).workgroups
     if isinstance(executable, stream.Executable):
