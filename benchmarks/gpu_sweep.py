@@ -1,6 +1,7 @@
 """Checks GPU kernels more widely than the tests have time for, on this machine's Vulkan device.
 
   models    the eight benchmark models against TFLite Micro, under the validation layer
+  plans     the same models as WGSL, through wgpu
   kinds     every scalar op at every type against the reference interpreter
   errors    the f32 maths functions against their bounds in docs/numerics.md
   programs  the tests' awkward programs, layers and random programs
@@ -10,6 +11,7 @@ The exit status is 1 on any failure.
 """
 
 import argparse
+import contextlib
 import functools
 import sys
 from random import Random
@@ -30,10 +32,11 @@ from tests.support import gpu_kinds, gpu_programs, programs, spirv
 from tests.support.float_errors import ULP_BOUNDS, sample_operands, ulp_errors
 from tests.support.layers import LAYER_NAMES, layer
 from tests.support.oracles import random_inputs, run_micro_calls, without_softmax
+from tests.support.plans import PlanRunner
 from tests.support.programs.awkward import awkward_programs
 from tests.support.programs.comparison import compare
 from tests.support.scalar_kernels import Case
-from tests.support.vulkan import validated, validation
+from tests.support.vulkan import shimmed, validated, validation
 
 INPUTS, STRIDE, BATCH = 10, 4099, 60
 
@@ -42,16 +45,32 @@ def has_f64(gpu):
     return "fp64" in resolve_target(Options(target="vulkan", gpu=gpu)).gpu.compute
 
 
-def models(gpu, arguments):
+def _against_micro(run):
+    """`run` gives a model's result for each of some calls."""
     for name in INT8_MODELS + FLOAT_MODELS:
         whole = model_path(name).read_bytes()
         for model, part in ({without_softmax(whole): "logits"} | {whole: "output"}).items():
             calls = [random_inputs(model, seed) for seed in range(INPUTS)]
             expected = [output for (output,) in run_micro_calls(model, calls)]
-            with validated(aot.compile(model, gpu=gpu)) as compiled:
-                pairs = [(compiled(*c), e) for c, e in zip(calls, expected, strict=True)]
+            pairs = list(zip(run(model, calls), expected, strict=True))
             largest = max(difference(*pair) for pair in pairs)
             yield all(agrees(*pair) for pair in pairs), f"{name} {part}: differs by {largest:.2g}"
+
+
+def models(gpu, arguments):
+    def run(model, calls):
+        with validated(aot.compile(model, gpu=gpu)) as compiled:
+            return [compiled(*call) for call in calls]
+
+    return _against_micro(run)
+
+
+def plans(gpu, arguments):
+    def run(model, calls):
+        runner = PlanRunner(aot.compile(model, target="webgpu").files)
+        return [runner.call("main", *call)[0] for call in calls]
+
+    return _against_micro(run)
 
 
 def kinds(gpu, arguments):
@@ -126,11 +145,13 @@ def families(gpu, arguments):
 
 CHECKS = {
     "models": models,
+    "plans": plans,
     "kinds": kinds,
     "errors": errors,
     "programs": sample_programs,
     "families": families,
 }
+_USUAL_GPUS = {"families": spirv.FAMILY_GPUS, "plans": ["webgpu"]}
 
 
 def main():
@@ -141,15 +162,31 @@ def main():
     parser.add_argument("--gpus", nargs="+")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="pose as a discrete GPU with 4 storage buffers, wide alignment and a narrow grid",
+    )
     arguments = parser.parse_args()
+    device = (
+        shimmed(is_discrete=True, storage_buffers=4)
+        if arguments.strict
+        else contextlib.nullcontext()
+    )
+    with device:
+        failures = run_checks(arguments)
+    sys.exit(1 if failures else 0)
+
+
+def run_checks(arguments):
     failures = 0
     for check in arguments.checks:
-        usual = spirv.FAMILY_GPUS if check == "families" else (DEFAULT_GPU, "local")
+        usual = _USUAL_GPUS.get(check, (DEFAULT_GPU, "local"))
         for gpu in arguments.gpus or usual:
             for passed, detail in CHECKS[check](gpu, arguments):
                 failures += not passed
                 print(f"{'ok' if passed else 'FAILS':5} {check} on {gpu}: {detail}", flush=True)
-    sys.exit(1 if failures else 0)
+    return failures
 
 
 if __name__ == "__main__":

@@ -67,7 +67,8 @@ def _check_results(name, model):
         a = whole.flat[: 64 * 64].reshape(64, 64).astype(np.float32)
         np.testing.assert_array_equal(model["square"](a), a @ a + a)
         np.testing.assert_array_equal(model["multiply"](a[:9], a, a[1:10]), a[:9] @ a + a[1:10])
-        np.testing.assert_array_equal(model["sum"](whole, np.int32([1, 2])), whole.sum(1) + [1, 2])
+        start = np.int32([1, 2])
+        np.testing.assert_array_equal(model["sum"](whole, start), start + whole.sum(1))
         return
     source = (MODELS / f"{stem}.tflite").read_bytes()
     inputs = oracles.random_inputs(source)

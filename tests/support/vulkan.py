@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from aot.errors import ToolError
+from aot.runtime.cache import cache_folder
 from aot.targets.local_gpu import local_gpu
 from tests.support.c_programs import run
 from tests.support.tools import require_tools, skip_or_fail
@@ -81,7 +82,8 @@ def shim_library():
     """A loader that passes calls on to the real one. vulkan_shim.c says what it can pretend."""
     require_tools("gcc")
     require_header()
-    library = Path(os.environ["AOT_CACHE_DIR"], "libvulkan_shim.so")
+    library = cache_folder() / "libvulkan_shim.so"
+    library.parent.mkdir(parents=True, exist_ok=True)
     run("gcc", "-shared", "-fPIC", "-Wl,-Bsymbolic", SHIM, "-ldl", "-o", library)
     return library
 
