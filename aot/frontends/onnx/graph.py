@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import onnx
@@ -17,7 +18,7 @@ from aot.errors import Location, ModelError
 from aot.frontends.builders.elementwise import elementwise
 from aot.frontends.builders.tensors import element_of, reshape
 from aot.frontends.onnx import converters, schemas, shape_folding  # noqa: F401
-from aot.frontends.onnx.model import DType, Graph, Operator, Opsets
+from aot.frontends.onnx.model import DType, Graph, Operator, Opsets, Port
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.reader import Reader, opsets_of
 from aot.frontends.onnx.registry import RULES, Rule
@@ -29,6 +30,7 @@ from aot.ir.types import numpy_dtype
 from aot.limits import check_shape
 
 _SINGLE = np.dtype(np.float32)
+_OPSET_OF_CALLS = 23
 
 
 class AlreadyRefusedError(Exception):
@@ -67,10 +69,8 @@ class GraphScope:
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
-            raise ModelError(
-                f"{name!r} is read before anything computes it: "
-                "the graph has a cycle, or is out of order"
-            )
+            problem = "the graph has a cycle, or lacks a node"
+            raise ModelError(f"{name!r} is read before anything computes it: {problem}")
         if (tensor := self.tensors[name]) is None:
             raise AlreadyRefusedError
         return tensor
@@ -85,6 +85,22 @@ class GraphScope:
         scope.run(graph, arguments)
         builder.location = location
         return [scope.tensor(port.name) for port in graph.outputs]
+
+    def call(
+        self,
+        type_: str,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, Any],
+        builder: SizeBuilder,
+        results: int,
+    ) -> list[Tensor]:
+        names = [f"in{at}" if each else "" for at, each in enumerate(inputs)]
+        outputs = [f"out{at}" for at in range(results)]
+        proto = onnx.helper.make_node(type_, names, outputs, **attributes)
+        operator = Operator(type_, names, outputs, dict(attributes), proto=proto)
+        scope = GraphScope(builder, {"": _OPSET_OF_CALLS}, None)
+        scope.run(Graph(list(map(Port, names)), [], [operator], {}), inputs)
+        return list(map(scope.tensor, outputs))
 
     def _refuse_inside(self, operator: Operator, refusals: Refusals) -> None:
         for graph in (each for outer in operator.subgraphs for each in outer.graphs()):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -72,6 +74,21 @@ class Graph:
         for operator in self.operators:
             for graph in operator.subgraphs:
                 yield from graph.graphs()
+
+    def sort(self) -> None:
+        """Puts each operator after those that it reads, unless there is a cycle.
+
+        ONNX asks for that order, but ONNX Runtime does not, and its converter to f16 breaks it.
+        """
+        places = {name: at for at, each in enumerate(self.operators) for name in each.outputs}
+        earlier = {
+            at: sorted(places[name] for name in each.reads() if name in places)
+            for at, each in enumerate(self.operators)
+        }
+        if any(place > at for at, needed in earlier.items() for place in needed):
+            with suppress(CycleError):
+                order = TopologicalSorter(earlier).static_order()
+                self.operators = [self.operators[at] for at in order]
 
     def remove_unused(self, kept: frozenset[str] = frozenset()) -> None:
         """Drops the operators that lead to no output, and to no tensor in `kept`."""

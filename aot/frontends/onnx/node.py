@@ -36,6 +36,16 @@ class Scope(Protocol):
     ) -> list[Tensor]:
         """Adds a subgraph's ops through `builder`, and gives its results."""
 
+    def call(
+        self,
+        type_: str,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, Any],
+        builder: SizeBuilder,
+        results: int,
+    ) -> list[Tensor]:
+        """Adds an operator of the default domain through `builder`."""
+
 
 @dataclass(frozen=True)
 class Node:
@@ -174,6 +184,10 @@ class Node:
 
     def wants(self, position: int) -> bool:
         return any(self.operator.outputs[position : position + 1])
+
+    def call(self, type_: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:
+        """The result of a standard operator, for a converter that is defined in terms of those."""
+        return self.scope.call(type_, inputs, attributes, self.builder, 1)[0]
 
     def map(self, formula: Formula, element: ScalarType | None = None) -> Value:
         """`formula` of the inputs' elements, by default of the first input's type."""

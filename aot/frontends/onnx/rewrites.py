@@ -19,6 +19,7 @@ REWRITES: list[Rewrite] = [drop_zip_maps, recompose_log_softmax, expand_operator
 
 def rewrite(model: Model, traced: frozenset[str]) -> None:
     for graph in reversed(list(model.graph.graphs())):
+        graph.sort()
         graph.remove_unused(traced)
         for each in REWRITES:
             each(graph, model.opsets, traced)

@@ -24,6 +24,7 @@ _NEVER_STATIC = {
     "Optional": "optional values have no static size; export with plain tensors",
     "Random.*|Bernoulli|Multinomial": "programs are deterministic; give the noise as an input",
 }
+_UNLISTED = ("SimplifiedLayerNormalization",)  # ONNX Runtime puts it in the default domain
 _MOST_NAMED_NODES = 8
 
 
@@ -33,7 +34,7 @@ def problem_with(operator: Operator, opsets: Opsets) -> str | None:
         return None
     if domain not in opsets:
         return f"the model imports no opset for the domain {domain or 'ai.onnx'!r}"
-    if not domain:
+    if not domain and operator.type not in _UNLISTED:
         if schema is None:
             return f"opset {opsets['']} has no such operator"
         for pattern, reason in _NEVER_STATIC.items():

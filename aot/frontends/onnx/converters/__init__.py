@@ -7,6 +7,7 @@ from aot.frontends.onnx.converters import (  # noqa: F401
     control,
     convolutions,
     determinant,
+    fused,
     gathers,
     integer_layers,
     ngrams,

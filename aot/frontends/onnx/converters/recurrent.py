@@ -38,6 +38,17 @@ _ACTIVATIONS: dict[str, tuple[Formula, tuple[float, ...]]] = {
 }
 
 
+# The input times the transpose of the weights, plus the bias.
+_Product = Callable[[SizeBuilder, Value, Value, Value | None], Value]
+
+
+def _float_product(
+    builder: SizeBuilder, source: Value, weights: Value, bias: Value | None
+) -> Value:
+    sums = plain_sums(element_of(source), bias)
+    return contraction.matmul(builder, source, weights, sums, transpose_right=True)
+
+
 @dataclass(frozen=True)
 class _Cell:
     """One direction of a layer. The second axis of a [batch, gates * units] holds gate by gate."""
@@ -48,6 +59,7 @@ class _Cell:
     bias: Value | None
     peepholes: Value | None
     activations: Sequence[Formula]
+    product: _Product
 
     def gates(self, builder: SizeBuilder, source: Value, first: int, count: int = 1) -> Value:
         return part(
@@ -60,8 +72,7 @@ class _Cell:
             builder, part(builder, self.weights, 0, first * self.units, count * self.units)
         )
         bias = self.bias and self.gates(builder, self.bias, first, count)
-        sums = plain_sums(element_of(hidden), bias)
-        return contraction.matmul(builder, hidden, weights, sums, transpose_right=True)
+        return self.product(builder, hidden, weights, bias)
 
     def activate(self, number: int, x: Number) -> Number:
         limit = self.node.attribute("clip")
@@ -165,7 +176,12 @@ def _run(node: Node, cell: _Cell, fed: Value, states: Sequence[Value]) -> Step:
 
 
 def _direction(
-    node: Node, number: int, activations: Sequence[Formula], *, backwards: bool
+    node: Node,
+    number: int,
+    activations: Sequence[Formula],
+    products: Sequence[_Product],
+    *,
+    backwards: bool,
 ) -> list[Value]:
     """The hidden state of every step, and then the last states."""
     builder, element, is_batch_first = node.builder, node.element(), node.attribute("layout", 0)
@@ -182,8 +198,7 @@ def _direction(
     source = transpose(builder, node.value(), [1, 0, 2] if is_batch_first else [0, 1, 2])
     pair = reshape(builder, own(3), [2, node.shape(2)[1]]) if node.has(3) else None
     biases = [pair and folded(builder, row_at(builder, pair, 0, side)) for side in range(2)]
-    sums = plain_sums(element, biases[0])
-    fed = contraction.matmul(builder, in_order(source), own(1), sums, transpose_right=True)
+    fed = products[0](builder, in_order(source), own(1), biases[0])
     shape = [builder.dim(source, 1), units]
     states = [
         reshape(builder, own(position, is_batch_first), shape)
@@ -191,13 +206,15 @@ def _direction(
         else filled(builder, shape, 0, element)
         for position in ((5, 6) if node.operator.type == "LSTM" else (5,))
     ]
-    cell = _Cell(node, units, own(2), biases[1], own(7) if node.has(7) else None, activations)
+    peepholes = own(7) if node.has(7) else None
+    cell = _Cell(node, units, own(2), biases[1], peepholes, activations, products[1])
     last = _run(node, cell, fed, states)
     return [in_order(last.stacked[0]), *last.states]
 
 
 @converter(*_LAYERS, widens=True)
-def layer(node: Node) -> list[Value]:
+def layer(node: Node, products: Sequence[Sequence[_Product]] = ()) -> list[Value]:
+    """`products` has, for each direction, the one for the input and the one for the state."""
     builder, units = node.builder, node.shape(2, rank=3)[2]
     ways = node.choice(
         "direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
@@ -210,8 +227,9 @@ def layer(node: Node) -> list[Value]:
     }
     fits = all(shapes_may_be_equal(node.shape(at), shape) for at, shape in wanted.items())
     node.require(fits, "its weights do not fit its input, its direction and its hidden size")
+    products = products or [[_float_product] * 2] * len(ways)
     directions = [
-        _direction(node, number, activations, backwards=ways[number])
+        _direction(node, number, activations, products[number], backwards=ways[number])
         for number, activations in enumerate(_activations(node, len(ways)))
     ]
     results = []
