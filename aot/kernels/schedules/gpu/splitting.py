@@ -52,7 +52,7 @@ class Team:
         self, job: Job, kernel: Evaluator, counts: Mapping[int, Affine], invocations: int, size: int
     ) -> None:
         assert job.static_contraction is not None
-        total, builder = job.static_contraction.total, kernel.builder
+        total, builder = F32 if job.static_contraction.total == F32 else I32, kernel.builder
         self.builder, self.type, self.kind = builder, ir.ValueType(total), _ADDITIONS[total]
         self.invocations, self.size = invocations, size
         self.rank = builder.let(grid.INVOCATION % size)
