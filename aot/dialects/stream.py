@@ -44,11 +44,13 @@ class Schedule:
     overwrites: tuple[Overwrite, ...] = ()
 
     @property
+    def lead_bytes(self) -> int:
+        return max((each.lead_bytes or 0 for each in self.overwrites), default=0)
+
+    @property
     def working_bytes(self) -> int:
         """The memory that it needs beyond its tensors, if the result overwrites an argument."""
-        return self.scratch_bytes + max(
-            (each.lead_bytes or 0 for each in self.overwrites), default=0
-        )
+        return self.scratch_bytes + self.lead_bytes
 
 
 @record("stream.port")

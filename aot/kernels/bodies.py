@@ -9,7 +9,17 @@ from aot.dialects import arith, linalg, scf, tensor, util
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.affine import Affine, Variable
 from aot.ir.core import Block, Op, Value
-from aot.ir.types import I64, INDEX, IntegerType, element_type, storage_bits
+from aot.ir.types import (
+    I8,
+    I16,
+    I32,
+    I64,
+    INDEX,
+    IntegerType,
+    ScalarType,
+    element_type,
+    storage_bits,
+)
 from aot.kernels import elements
 from aot.kernels import loop_ir as ir
 from aot.kernels.loop_builder import LoopBuilder
@@ -18,6 +28,7 @@ from aot.kernels.multiply_accumulate import scalar_op
 from aot.kernels.numerics import legalize
 from aot.kernels.numerics.legalize import Parts
 from aot.kernels.views import Views
+from aot.targets.description import Target
 
 
 class Counters(Protocol):
@@ -33,6 +44,11 @@ def is_vectorizable(generic: linalg.Generic) -> bool:
 
 def instruction_estimate(generic: linalg.Generic) -> int:
     return sum(legalize.instruction_estimate(op.kind) for op in generic.find(arith.Scalar))
+
+
+def can_gather(target: Target, element: ScalarType, lanes: int) -> bool:
+    """Whether one instruction looks up a vector of elements."""
+    return target.has_helium and element in (I8, I16, I32) and 4 * lanes == target.vector_bytes
 
 
 def _limits(value: Value) -> tuple[int, int] | None:
@@ -179,7 +195,7 @@ class Bodies:
 
         def load() -> Parts:
             buffer = self.buffers[op.source]
-            if first is not None:
+            if first is not None or can_gather(builder.target, type_.element, lanes):
                 return elements.load(builder, type_.element, buffer, offset, lanes)
             picks = (ir.shuffle((offset,), (lane,)) for lane in range(lanes))
             return join_lanes([elements.load(builder, type_.element, buffer, at) for at in picks])

@@ -22,6 +22,7 @@ from aot.kernels.schedules import (
     depthwise_lanes,
     depthwise_planes,
     depthwise_sliding,
+    depthwise_strips,
     general,
     open_contraction,
     pooling,
@@ -40,6 +41,7 @@ _PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
     general.KIND: general.GeneralPlan,
     open_contraction.KIND: open_contraction.OpenContractionPlan,
     depthwise_sliding.KIND: depthwise_sliding.DepthwiseSlidingPlan,
+    depthwise_strips.KIND: depthwise_strips.DepthwiseStripsPlan,
     pooling.KIND: pooling.PoolingPlan,
     sequential.KIND: sequential.SequentialPlan,
     winograd_layout.KIND: winograd.WinogradPlan,
@@ -57,8 +59,11 @@ def offer_schedules(job: Job, constants: Constants, with_winograd: bool = True) 
     families = (depthwise_sliding, depthwise_lanes, depthwise_planes, contraction_search)
     offers += next(filter(None, ([*each.offer(job, constants)] for each in families)), [])
     offers += [*pooling.offer(job), *open_contraction.offer(job)]
+    offers += depthwise_strips.offer(job, constants)
     offers += winograd_layout.offer(job, constants) if with_winograd else ()
-    return pareto_front(offers, lambda each: (each.cycles, each.code_bytes, each.working_bytes))
+    return pareto_front(
+        offers, lambda each: (each.cycles, each.code_bytes, each.working_bytes, each.lead_bytes)
+    )
 
 
 def runs_each_op(schedule: Schedule, allows_vectors: bool = False) -> bool:

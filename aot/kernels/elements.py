@@ -48,7 +48,7 @@ def resize(value: Expr, to: ir.Element, extension: Kind = Kind.EXTSI) -> Expr:
 def load(
     builder: LoopBuilder, element: ScalarType, place: Place, index: Index, lanes: int = 1
 ) -> Parts:
-    """`lanes` neighbouring elements. Packed elements are loaded one at a time."""
+    """`lanes` neighbouring elements. A vector `index` gathers. Packed ones load one at a time."""
     held, bits = held_as(element), storage_bits(element)
     if bits < 8:
         offset, shift = _packed_position(builder, index, bits)

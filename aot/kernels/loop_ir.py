@@ -171,7 +171,10 @@ Place = Buffer | Cursor
 
 @dataclass(frozen=True, slots=True)
 class Load(Expr):
-    """`alignment` is what is known of the address; it may be less than the size of an element."""
+    """`alignment` is what is known of the address; it may be less than the size of an element.
+
+    With Helium, `offset` may be a vector, which gives each lane its own.
+    """
 
     place: Place
     offset: Expr
@@ -180,6 +183,8 @@ class Load(Expr):
 
 @dataclass(frozen=True, slots=True)
 class Store:
+    """With Helium, `offset` may be a vector of four lanes, or of eight that fit 16 bits."""
+
     place: Place
     offset: Expr
     value: Expr

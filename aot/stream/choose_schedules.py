@@ -14,6 +14,7 @@ from aot.targets.description import round_up
 
 # The share of a dispatch's cycles that a mode gives up to shorten its code.
 _FOR_CODE = {"speed": 0.01, "memory": 0.01, "size": 0.7}
+_CHAIN_LENGTH = 4  # a guess at how many dispatches' leads add up
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Choice:
     schedule: stream.Schedule
     overlaps: dict[tuple[Buffer, Buffer], int | None]
     live_bytes: int
+
+    @property
+    def lead_bytes(self) -> int:
+        return max((lead or 0 for lead in self.overlaps.values()), default=0)
 
 
 Menu = dict[stream.Dispatch, list[Choice]]
@@ -103,6 +108,17 @@ def frugal(menu: Menu, mode: str, share: float) -> Chosen:
     return choose(
         menu, mode, lambda choices: min(each.live_bytes for each in _within(choices, share))
     )
+
+
+def with_short_leads(menu: Menu, mode: str, share: float) -> Chosen:
+    """Scratch memory is used again by the next dispatch, but leads add up along a chain."""
+
+    def shortest(choices: list[Choice]) -> list[Choice]:
+        fast = _within(choices, share)
+        least = min(each.live_bytes + _CHAIN_LENGTH * each.lead_bytes for each in fast)
+        return [each for each in fast if each.live_bytes + _CHAIN_LENGTH * each.lead_bytes == least]
+
+    return frugal({dispatch: shortest(choices) for dispatch, choices in menu.items()}, mode, share)
 
 
 def total_cycles(chosen: Chosen) -> int:

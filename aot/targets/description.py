@@ -53,6 +53,10 @@ class Target:
     gpu: Gpu | None = None  # where there is one, the kernels are shaders for it
 
     @property
+    def has_helium(self) -> bool:
+        return self.dot_product is DotProduct.ACROSS_8
+
+    @property
     def alignment(self) -> int:
         """Of the arena, of each constant, and of each tensor that the planner places."""
         return 8 if self.is_microcontroller else 64

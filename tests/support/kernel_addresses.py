@@ -79,9 +79,11 @@ class _Translator:
     def access(self, depth, verb, access, type_):
         place = access.place
         number = self.numbers[place if isinstance(place, ir.Buffer) else place.buffer]
-        size = type_.lanes * type_.element.bits // 8
-        address = self.address(place, access.offset)
-        self.add(depth, f"{verb}({number}, {address}, {size}, {access.alignment})")
+        size = type_.lanes // access.offset.type.lanes * type_.element.bits // 8
+        is_scattered = isinstance(access.offset, ir.Shuffle) and access.offset.type.lanes > 1
+        for offset in access.offset.sources if is_scattered else [access.offset]:
+            address = self.address(place, offset)
+            self.add(depth, f"{verb}({number}, {address}, {size}, {access.alignment})")
 
     def block(self, depth, statements):
         self.add(depth, "pass")

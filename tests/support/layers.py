@@ -45,6 +45,10 @@ def _residual(graph, x):
     return graph.binary("ADD", x, y, "RELU")
 
 
+def _hard_swish(graph, x):
+    return graph.operator("HARD_SWISH", [x], graph.activation(x.shape, x.type))
+
+
 # The input's shape and type, and what is done with it.
 _TFLITE = {
     "conv_padded": ((1, 7, 5, 4), "int8", lambda g, x: g.conv(x, 7, (3, 3), activation="RELU")),
@@ -62,6 +66,7 @@ _TFLITE = {
     "conv_pointwise": ((1, 5, 7, 16), "int8", lambda g, x: g.conv(x, 19, activation="RELU6")),
     "conv_grouped": ((1, 4, 3, 6), "int8", lambda g, x: g.conv(x, 6, (2, 2), groups=2)),
     "conv_with_a_residual": ((1, 5, 3, 4), "int8", _residual),
+    "conv_with_a_table": ((1, 3, 3, 5), "int8", lambda g, x: _hard_swish(g, g.conv(x, 9))),
     "conv_int16": ((1, 4, 5, 3), "int16", lambda g, x: g.conv(x, 5, (3, 3))),
     "conv_float": ((1, 5, 4, 3), "float32", lambda g, x: g.conv(x, 11, (2, 3))),
     "conv_winograd": ((1, 9, 7, 19), "int8", lambda g, x: g.conv(x, 21, (3, 3), activation="RELU")),

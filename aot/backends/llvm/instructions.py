@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import F32, I32, FloatType, IndexType, IntegerType
 from aot.kernels.loop_ir import Element, ValueType
 from aot.targets.description import Target
@@ -53,6 +54,8 @@ class Instructions:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.lines: list[str] = []
+        # What each primitive's result was made from, where a target has one instruction for two.
+        self.arguments: dict[tuple[Kind, Operand], Sequence[Operand]] = {}
         self._count = 0
 
     def concrete(self, type_: ValueType) -> ValueType:

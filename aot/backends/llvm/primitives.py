@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from aot.backends.llvm import helium
 from aot.backends.llvm.instructions import Instructions, Operand, constant
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import F64, I8, I16, I32, I64, IntegerType
@@ -32,6 +33,14 @@ _PMADDWD = {4: "x86.sse2.pmadd.wd", 8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmad
 
 
 def apply(code: Instructions, kind: Kind, args: Sequence[Operand], type_: ValueType) -> Operand:
+    if not code.target.has_helium:
+        return _apply(code, kind, args, type_)
+    result = helium.apply(code, kind, args) or _apply(code, kind, args, type_)
+    code.arguments[kind, result] = args
+    return result
+
+
+def _apply(code: Instructions, kind: Kind, args: Sequence[Operand], type_: ValueType) -> Operand:
     is_host_vector = type_.lanes > 1 and not code.target.is_microcontroller
     if kind is Kind.DIVSI and is_host_vector and type_.element == I32 and not args[1].is_splat:
         # No host divides vectors of integers. An f64 quotient never rounds across a whole number.

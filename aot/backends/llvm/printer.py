@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 
-from aot.backends.llvm import primitives
+from aot.backends.llvm import helium, primitives
 from aot.backends.llvm.instructions import Instructions, Operand, constant, type_text
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import F32, I1
@@ -17,6 +17,8 @@ _ATTRIBUTES = 'nounwind "no-builtins" "warn-stack-size"="0"'
 # The low registers are left for operands, since they have the short encodings.
 _HELD_REGISTERS = {
     "arm": ("r12", "lr", *(f"r{number}" for number in range(11, 3, -1))),
+    # Two cursors, and then totals, which can be only in even registers.
+    "helium": ("r11", "r9", "lr", *(f"r{number}" for number in range(12, -1, -2))),
     "riscv": tuple(f"x{number}" for number in (*range(31, 14, -1), 9, 7, 6)),
 }
 PLACEHOLDER_BYTES = 32
@@ -107,6 +109,9 @@ class _KernelPrinter:
                 self.values[variable.name] = self.expr(value)
             case ir.Assign(variable, value):
                 self.line(f"store {self.expr(value)}, ptr %{variable.name}")
+            case ir.Store(place, offset, value) if offset.type.lanes > 1:
+                start = self.address(place, ir.as_index(0))
+                self.line(helium.scatter(self.code, start, *self.exprs(offset, value)))
             case ir.Store(place, offset, value, alignment):
                 stored = self.expr(value)
                 self.line(f"store {stored}, ptr {self.address(place, offset)}, align {alignment}")
@@ -148,9 +153,9 @@ class _KernelPrinter:
 
     def hold(self, held: Sequence[ir.Var | ir.Cursor]) -> None:
         """Left alone, LLVM moves a full tile between registers and spills parts of it."""
-        for variable, register in zip(
-            held, _HELD_REGISTERS[self.code.target.architecture], strict=False
-        ):
+        target = self.code.target
+        registers = _HELD_REGISTERS["helium" if target.has_helium else target.architecture]
+        for variable, register in zip(held, registers, strict=False):
             type_ = "ptr" if isinstance(variable, ir.Cursor) else type_text(variable.type)
             value = self.code.named(f"load {type_}, ptr %{variable.name}")
             kept = self.code.named(primitives.empty_assembly(type_, value, f"{{{register}}}"))
@@ -223,6 +228,9 @@ class _KernelPrinter:
                 return self.compare("ule", *self.exprs(left, right - 1))
             case ir.Apply(_, kind, args):
                 return primitives.apply(code, kind, self.exprs(*args), type_)
+            case ir.Load(_, place, offset) if offset.type.lanes > 1:
+                start = self.address(place, ir.as_index(0))
+                return helium.gather(code, type_, start, self.expr(offset))
             case ir.Load(_, place, offset, alignment):
                 pointer = self.address(place, offset)
                 # Otherwise LLVM hoists a register tile's loads in fours, and spills its totals.

@@ -66,5 +66,8 @@ def _marks(node: ir.Statement | ir.Expr) -> Iterator[ir.RecordAccess]:
         if node.place == RING or isinstance(node.place, WorkgroupMemory):
             return
         type_ = node.value.type if isinstance(node, ir.Store) else node.type
-        length = type_.lanes * type_.element.bits // 8
-        yield ir.RecordAccess(node.place, node.offset, length, isinstance(node, ir.Store))
+        count = node.offset.type.lanes  # A gather is an access for each lane.
+        length = type_.lanes // count * type_.element.bits // 8
+        for lane in range(count):
+            offset = ir.shuffle((node.offset,), (lane,))
+            yield ir.RecordAccess(node.place, offset, length, isinstance(node, ir.Store))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aot.dialects.scalar_kinds import Kind
 from aot.ir.types import FloatType
@@ -11,7 +12,7 @@ from aot.kernels import loop_ir as ir
 from aot.kernels.evaluator import Evaluator, Point
 from aot.kernels.schedules.contraction_layout import ContractionLayout
 from aot.kernels.schedules.lookahead import Lookahead, fetch_results
-from aot.kernels.schedules.multipliers import AcrossDot, Totals
+from aot.kernels.schedules.multipliers import Totals
 from aot.kernels.schedules.staging import Run, factor_value
 
 
@@ -112,9 +113,25 @@ class ContractionPlan(ContractionLayout):
                     start = kernel.offset(access, first) * size
                 positions = [(y, x) for y in range(rows) for x in range(columns)]
                 offsets = [y * down + x * across for y, x in positions]
-                yield _Pixels(
-                    first, positions, builder.cursor(buffer, start, "activations"), offsets
-                )
+                cursor = builder.cursor(buffer, start, "activations")
+                pixels = _Pixels(first, positions, cursor, offsets)
+                yield self._as_patches(kernel, pixels) if tiling.copies_patches else pixels
+
+    def _as_patches(self, kernel: Evaluator, pixels: _Pixels) -> _Pixels:
+        """Copies by whole steps. What spills past a run is replaced by the next, or weighs 0."""
+        builder, field = kernel.builder, self.multiplier.field
+        type_, size = ir.ValueType(field, self.multiplier.depth), field.bits // 8
+        *outer, last = self.window_runs
+        offsets = [n * self.patch_bytes for n in range(len(pixels.offsets))]
+        patches = builder.cursor(kernel.scratch, self.band_bytes, "patches")
+        steps = ([n * run.source_step for n in range(run.length)] for run in outer)
+        starts = [sum(each) for each in itertools.product(*steps)]
+        for source, target in zip(pixels.offsets, offsets, strict=True):
+            for number, start in enumerate(starts):
+                for at in range(0, last.length, type_.lanes):
+                    value = builder.load(type_, pixels.activations, source + (start + at) * size)
+                    builder.store(value, patches, target + (number * last.length + at) * size)
+        return replace(pixels, activations=patches, offsets=offsets)
 
     def _group_offset(self, origin: Point) -> ir.Index:
         group: ir.Index = 0
@@ -165,9 +182,9 @@ class _Tile:
             points = self._points(first.spanning(self.plan.shape.channel_loop, self.channels))
             fetch_results(self.kernel, self.plan.nest.final_accesses, points)
 
-    def _bias(self, register: int) -> ir.Expr:
-        type_ = ir.ValueType(self.multiplier.total, self.multiplier.lanes)
-        offset = register * type_.lanes * type_.element.bits // 8
+    def _bias(self, register: int, count: int = 1) -> ir.Expr:
+        type_ = ir.ValueType(self.multiplier.total, count * self.multiplier.lanes)
+        offset = register * self.multiplier.lanes * type_.element.bits // 8
         return self.builder.load(type_, self.block, offset - self.consumed)
 
     def _add(self, left: ir.Expr, right: ir.Expr) -> ir.Expr:
@@ -179,6 +196,8 @@ class _Tile:
         registers = range(plan.registers(self.channels))
         zero = ir.Const(ir.ValueType(multiplier.total, multiplier.lanes), 0)
         builder.free_vector_registers()
+        if plan.holds_weights:
+            return self._pixel_by_pixel(zero)
         starts = [self._bias(n) if plan.tiling.starts_from_bias else zero for n in registers]
         totals = [
             [builder.variable(start, "total") for start in starts] for _ in self.pixels.offsets
@@ -188,11 +207,24 @@ class _Tile:
         else:
             self._reduce(totals, builder.cursor(self.kernel.scratch, plan.band_bytes, "weights"), 0)
         results = [multiplier.unpack_totals(builder, pixel) for pixel in totals]
-        if plan.has_bias and not plan.tiling.starts_from_bias:
+        if plan.has_bias and not plan.tiling.starts_from_bias and plan.tiling.finish_lanes == 1:
             for register in registers:
                 addend = self._bias(register)
                 for pixel in results:
                     pixel[register] = self._add(pixel[register], addend)
+        return results
+
+    def _pixel_by_pixel(self, zero: ir.Expr) -> list[list[ir.Expr]]:
+        builder, multiplier, results = self.builder, self.multiplier, []
+        start, size = self.plan.bias_bytes(self.channels), multiplier.column_bytes
+        weights = [
+            multiplier.weights(builder, self.block, start + n * size) for n in range(self.channels)
+        ]
+        for offset in self.pixels.offsets:
+            data = multiplier.activation(builder, self.pixels.activations, offset)
+            totals = (builder.let(multiplier.accumulate(zero, data, each)) for each in weights)
+            vector = builder.let(ir.concatenate(tuple(totals)))
+            results.append([ir.shuffle((vector,), (lane,)) for lane in range(self.channels)])
         return results
 
     def _reduce(self, totals: Totals, weights: ir.Cursor, skipped: int) -> int:
@@ -220,8 +252,7 @@ class _Tile:
                 sources = [(activations, offset + pixel) for pixel in self.pixels.offsets]
                 multiplier.step(builder, totals, sources, (weights, at))
                 at += step_bytes
-                if not isinstance(multiplier, AcrossDot):  # It can use only the even registers.
-                    builder.hold((activations, weights), [total for row in totals for total in row])
+                builder.hold((activations, weights), [total for row in totals for total in row])
             return at
 
         def nested(run: Run, *inner: Run) -> None:
@@ -247,7 +278,9 @@ class _Tile:
         loop, constants = plan.shape.channel_loop, plan.constants
         weight_bytes = plan.weight_bytes(self.channels) if plan.has_packed_weights else 0
         offset = plan.bias_bytes(self.channels) + weight_bytes - self.consumed
+        adds_bias = plan.has_bias and plan.tiling.finish_lanes > 1
         for group in plan.epilogue_groups(self.channels):
+            bias = self._bias(group.start, len(group)) if adds_bias else None
             preloaded = constants.load_epilogue(
                 kernel, self.block, offset, len(group), plan.alignment
             )
@@ -256,6 +289,8 @@ class _Tile:
                 point = corner.moved(loop, group.start).spanning(loop, len(group))
                 registers = pixel[group.start // lanes : -(-group.stop // lanes)]
                 total = ir.shuffle(tuple(registers), range(len(group)))
+                if bias is not None:
+                    total = self._add(total, bias)
                 if not constants.bias and not constants.starts_from_zero:
                     total = self._add(total, kernel.initial_totals(plan.nest, point)[0][0])
                 kernel.finish(plan.nest, point, [(total,)], preloaded)

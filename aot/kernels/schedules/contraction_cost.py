@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 
 from aot.kernels.schedules.caches import CACHE_LINE_BYTES, fetch_cycles, overlapped
@@ -26,6 +27,13 @@ def cost(plan: ContractionLayout) -> tuple[int, int]:
     for height, band_count in plan.bands.heights():
         band = plan.band.cycles(height) + 20 if tiling.is_staged else 10
         code_bytes += 40 + tiling.is_staged * (40 + 16 * plan.band.stager.unroll)
+        if tiling.copies_patches:
+            *outer, last = plan.window_runs
+            copies = math.prod(run.length for run in outer) * -(
+                -last.length // plan.multiplier.depth
+            )
+            band += 2.5 * copies * height * shape.columns.outputs
+            code_bytes += 10 * copies * tiling.tile_rows * tiling.tile_columns
         for channels, block_count in pieces(shape.channels, plan.block_channels):
             block, tiles = 0.0, 0
             for (rows, row_count), (columns, column_count) in itertools.product(
@@ -93,7 +101,10 @@ def _tile_cost(plan: ContractionLayout, pixels: int, channels: int) -> tuple[flo
     loop = plan.shape.channel_loop
     if loop != NO_LOOP and step_of(nest.outputs[0], loop) != 1:
         finishing += 2 * multiplier.lanes - 2
-    ends = registers * (pixels * (finishing + 1) + len(plan.constants.accesses)) + 12
+    groups = registers
+    if plan.tiling.finish_lanes > 1:  # Two totals move to a vector at a time.
+        groups, finishing = len(plan.epilogue_groups(channels)), finishing + 2
+    ends = groups * (pixels * (finishing + 1) + len(plan.constants.accesses)) + 12
     trips = 0 if steps <= unroll else plan.run_count * -(-plan.run_steps // unroll)
     spelled = steps if steps <= unroll else unroll + plan.run_steps % unroll
     instructions = ends + spelled * multiplier.instructions(pixels, registers)

@@ -49,6 +49,9 @@ class Tiling:
     tile_columns: int = 1
     tile_registers: int = 1  # of channels, for each pixel
     unroll: int = 1
+    # Where a whole vector is summed into a scalar:
+    finish_lanes: int = 1  # so many channels' totals go into one vector for the epilogue
+    copies_patches: int = 0  # a tile's windows are first copied to one run each, to fill the steps
     # On hosts, which have caches and threads:
     holds_tiles: int = 0  # each tile meets every block of channels before the next tile starts
     shares_blocks: int = 0  # each block of a band is a workgroup
@@ -90,7 +93,7 @@ class ContractionLayout:
         layout = copy.copy(self)
         layout.tiling = replace(self.tiling, **changes)
         stale = ["band"] if "unroll" in changes else []
-        if "is_staged" in changes:
+        if changes.keys() & {"is_staged", "copies_patches"}:
             stale = ["multiplier", "band", "position_steps", "reduction_runs"]
         for cached in stale:
             vars(layout).pop(cached, None)
@@ -130,7 +133,15 @@ class ContractionLayout:
 
     @cached_property
     def reduction_runs(self) -> list[Run]:
-        """The reduction's loops over the activations; the last is cut into steps."""
+        """The reduction's loops over what the steps read; the last is cut into steps."""
+        runs = self.window_runs
+        if self.tiling.copies_patches:
+            return [Run(math.prod(run.length for run in runs), 1)]
+        return runs
+
+    @property
+    def window_runs(self) -> list[Run]:
+        """The loops over one pixel's activations."""
         shape = self.shape
         axes = zip((shape.rows, shape.columns), self.position_steps, strict=True)
         runs = [Run(axis.taps, axis.dilation * step) for axis, step in axes]
@@ -147,6 +158,12 @@ class ContractionLayout:
     def run_count(self) -> int:
         return math.prod(run.length for run in self.reduction_runs[:-1])
 
+    @property
+    def holds_weights(self) -> bool:
+        """With a single step a pixel's totals are soon a vector, so a tile may have more pixels."""
+        is_one_vector = self.tiling.finish_lanes == self.tiling.tile_registers > 1
+        return is_one_vector and self.run_count * self.run_steps == 1
+
     # Layout of the weights
 
     @property
@@ -162,8 +179,12 @@ class ContractionLayout:
 
     def epilogue_groups(self, channels: int) -> list[range]:
         """The channels of a block that are finished together, as one vector."""
-        lanes = self.multiplier.lanes
-        size = lanes if lanes == 1 or self.job.target.is_microcontroller else 2 * lanes
+        lanes, size = self.multiplier.lanes, self.tiling.finish_lanes
+        if lanes == 1:
+            whole = channels // size * size
+            vectors = [range(first, first + size) for first in range(0, whole, size)]
+            return vectors + [range(each, each + 1) for each in range(whole, channels)]
+        size = lanes if self.job.target.is_microcontroller else 2 * lanes
         return [range(first, min(first + size, channels)) for first in range(0, channels, size)]
 
     @property
@@ -196,7 +217,14 @@ class ContractionLayout:
         return round_up(size, self.job.target.alignment) if self.tiling.is_staged else 0
 
     @property
+    def patch_bytes(self) -> int:
+        return self.run_steps * self.multiplier.depth * self.band.stager.field_bytes
+
+    @property
     def scratch_bytes(self) -> int:
+        if self.tiling.copies_patches:  # The last copy is a whole step, so it may end past them.
+            patches = self.tiling.tile_rows * self.tiling.tile_columns * self.patch_bytes
+            return self.band_bytes + patches + self.patch_bytes // self.run_steps
         block = min(self.block_channels, self.shape.channels)
         return self.band_bytes + (0 if self.has_packed_weights else self.weight_bytes(block))
 

@@ -16,10 +16,11 @@ from aot.kernels.schedules.banded import band_heights
 from aot.kernels.schedules.contraction_cost import cost, pieces
 from aot.kernels.schedules.contraction_layout import KIND, ContractionLayout, Tiling
 from aot.kernels.schedules.contraction_shape import ContractionShape, classify_loops
-from aot.kernels.schedules.multipliers import DualDot, can_pair
+from aot.kernels.schedules.general import natural_lanes
+from aot.kernels.schedules.multipliers import AcrossDot, DualDot, can_pair
 from aot.kernels.schedules.packing import ChannelConstants
 from aot.kernels.schedules.plan import Constants, Job, pareto_front
-from aot.kernels.schedules.window import NO_LOOP
+from aot.kernels.schedules.window import NO_LOOP, step_of
 
 _MOST_TILE_PIXELS = 14
 _MOST_TILE_REGISTERS = 12
@@ -28,6 +29,7 @@ _UNROLLED_INSTRUCTIONS = (16, 64, 128, 256, 352)
 _BEST_TILES = 6
 _MOST_SPELLED_STEPS = 10
 _BEST_HOST_TILES = 2
+_MOST_PATCH_COPIES = 24
 
 
 def offer(job: Job, constants: Constants) -> Iterator[Schedule]:
@@ -38,7 +40,8 @@ def offer(job: Job, constants: Constants) -> Iterator[Schedule]:
         shape = classify_loops(job.nest, *job.contraction.roles(which))
         if shape is not None:
             first = _first_plan(job, constants, shape, which, is_float)
-            for plan in _ways_to_read(first) if first is not None else ():
+            ways = _ways_to_read(first) if first is not None else []
+            for plan in itertools.chain.from_iterable(map(_ways_to_finish, ways)):
                 key = (plan.tiling, *plan.packed_accesses)
                 yield from job.remembered(key, functools.partial(_best_schedules, plan))
 
@@ -92,20 +95,45 @@ def _ways_to_read(staged: ContractionLayout) -> list[ContractionLayout]:
     """Staging pays only if it must be done, or if it widens the activations."""
     direct = staged.retiled(is_staged=0)
     if not _can_read_in_place(direct):
-        return [staged]
+        return [staged, *_with_patches(staged)]
     return [direct] if direct.multiplier == staged.multiplier else [staged, direct]
+
+
+def _with_patches(plan: ContractionLayout) -> list[ContractionLayout]:
+    """Short runs, such as a first layer's, leave most of a long step empty."""
+    copies = plan.run_count * plan.run_steps
+    if not isinstance(plan.multiplier, AcrossDot) or copies > _MOST_PATCH_COPIES:
+        return []
+    patched = plan.retiled(copies_patches=1)
+    return [patched] if patched.run_steps < copies else []
+
+
+def _ways_to_finish(plan: ContractionLayout) -> list[ContractionLayout]:
+    if not isinstance(plan.multiplier, AcrossDot):
+        return [plan]
+    nest, lanes = plan.nest, plan.job.target.vector_bytes * 8 // plan.total.bits
+    is_dense = all(step_of(each, plan.shape.channel_loop) == 1 for each in nest.outputs)
+    if not is_dense or plan.shape.channels < lanes or natural_lanes(plan.job, nest) != lanes:
+        return [plan]
+    return [plan, plan.retiled(finish_lanes=lanes, starts_from_bias=0)]
 
 
 def _tiles(plan: ContractionLayout) -> list[ContractionLayout]:
     shape, multiplier = plan.shape, plan.multiplier
     extents = shape.rows.outputs, shape.columns.outputs, plan.registers(shape.channels)
-    least = multiplier.column_multiple
+    least = max(multiplier.column_multiple, plan.tiling.finish_lanes)
+
+    def fits(pixels: int, registers: int) -> bool:
+        if plan.tiling.finish_lanes > 1 and plan.retiled(tile_registers=registers).holds_weights:
+            return pixels + registers <= plan.job.target.vector_registers
+        return multiplier.fits(pixels, registers)
+
     sizes = [
         (rows, columns, registers)
         for rows in range(1, min(extents[0], _MOST_TILE_PIXELS) + 1)
         for columns in range(1, min(extents[1], _MOST_TILE_PIXELS // rows) + 1)
         for registers in range(least, min(extents[2], _MOST_TILE_REGISTERS) + 1, least)
-        if rows * columns * registers == least or multiplier.fits(rows * columns, registers)
+        if rows * columns * registers == least or fits(rows * columns, registers)
     ]
 
     def multiplying(size: tuple[int, ...]) -> float:

@@ -93,7 +93,9 @@ class DepthwiseLanesPlan:
 
         def instructions(columns: int) -> int:
             loads = shape.rows.taps * min(shape.columns.span(columns), columns * shape.columns.taps)
-            return columns and loads + taps + columns * (taps + finishing) + 6
+            # Helium has no multiply-add of two vectors, and most loads need their own address.
+            extra = columns * taps + loads if self.target.has_helium else 0
+            return columns and loads + taps + columns * (taps + finishing) + extra + 6
 
         whole, rest = divmod(shape.columns.outputs, self.tiling.tile_columns)
         row = whole * instructions(self.tiling.tile_columns) + instructions(rest)

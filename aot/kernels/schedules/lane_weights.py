@@ -39,13 +39,23 @@ class LaneWeights:
     sum_type: ir.Element
     lanes: int
 
-    def _bias_bytes(self, lanes: int) -> int:
+    def bias_bytes(self, lanes: int) -> int:
         size = round_up(lanes * self.shape.total.bits // 8, _ALIGNMENT)
         return size if self.constants.bias else 0
 
+    @property
+    def block_starts(self) -> Sequence[int]:
+        return range(0, self.shape.channels, self.lanes)
+
+    def tap_bytes(self, lanes: int) -> int:
+        return self.shape.rows.taps * self.shape.columns.taps * lanes * self.stored.bits // 8
+
+    def arranged(self, weights: Array) -> Array:
+        """A block's [channel][row][column] in the order in which the kernel reads them."""
+        return weights.transpose(1, 2, 0)
+
     def _epilogue_offset(self, lanes: int) -> int:
-        taps = self.shape.rows.taps * self.shape.columns.taps
-        return self._bias_bytes(lanes) + round_up(taps * lanes * self.stored.bits // 8, _ALIGNMENT)
+        return self.bias_bytes(lanes) + round_up(self.tap_bytes(lanes), _ALIGNMENT)
 
     def block_bytes(self, lanes: int) -> int:
         return self._epilogue_offset(lanes) + self.constants.epilogue_bytes(lanes, _ALIGNMENT)
@@ -59,20 +69,18 @@ class LaneWeights:
         }
         weights = shape.weight_values(constants).astype(numpy_dtype(self.stored))
         pieces: list[Array] = []
-        for first in range(0, shape.channels, self.lanes):
+        for first in self.block_starts:
             block = slice(first, first + self.lanes)
             if self.constants.bias:
                 pieces.append(
                     packing.as_rows_of_bytes(values[self.constants.bias][:, block], _ALIGNMENT)
                 )
-            pieces.append(
-                packing.as_rows_of_bytes(weights[block].transpose(1, 2, 0)[None], _ALIGNMENT)
-            )
+            pieces.append(packing.as_rows_of_bytes(self.arranged(weights[block])[None], _ALIGNMENT))
             pieces += self.constants.pack_epilogue(values, block, _ALIGNMENT)
         return np.concatenate(pieces, axis=1).tobytes()
 
     def load(self, builder: LoopBuilder, block: ir.Cursor, tap: int, lanes: int) -> ir.Expr:
-        offset = self._bias_bytes(lanes) + tap * lanes * self.stored.bits // 8
+        offset = self.bias_bytes(lanes) + tap * lanes * self.stored.bits // 8
         stored = builder.load(ir.ValueType(self.stored, lanes), block, offset)
         return builder.let(elements.resize(stored, self.sum_type))
 

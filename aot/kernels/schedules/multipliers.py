@@ -114,7 +114,7 @@ class Multiplier:
         stored = builder.load(ValueType(self.weight, self.lanes), place, offset)
         return builder.let(elements.resize(stored, self.total))
 
-    def accumulate(self, total: ir.Var, activation: Expr, weights: Expr) -> Expr:
+    def accumulate(self, total: Expr, activation: Expr, weights: Expr) -> Expr:
         return multiply_add(activation, weights, total)
 
     def step(
@@ -155,7 +155,7 @@ class VectorDot(Multiplier):
         stored = builder.load(ValueType(self.weight, self.lanes * self.depth), place, offset)
         return builder.let(ir.reinterpret(elements.resize(stored, self.field), I32))
 
-    def accumulate(self, total: ir.Var, activation: Expr, weights: Expr) -> Expr:
+    def accumulate(self, total: Expr, activation: Expr, weights: Expr) -> Expr:
         return ir.Dot(
             total.type, total, activation, weights, self.field.bits, self.least is not None
         )
@@ -173,8 +173,8 @@ class AcrossDot(VectorDot):
         return builder.load(ValueType(I32, self.depth // 4), place, offset)
 
     def fits(self, pixels: int, columns: int) -> bool:
-        # Only the even registers can hold a total, and the loop needs one of them.
-        return pixels * columns <= self.target.integer_registers // 2 - 1
+        # Only the even registers can hold a total.
+        return pixels * columns <= self.target.integer_registers // 2 + 1
 
     def activation(self, builder: LoopBuilder, place: Place, offset: ir.Index) -> Expr:
         return builder.let(
@@ -203,7 +203,7 @@ class DualDot(VectorDot):
         even, odd = (weights[:, first::2].transpose(0, 2, 1, 3) for first in (0, 1))
         return np.asarray(256 * odd + (even if self.is_paired else even & 0xFF), np.int16)
 
-    def accumulate(self, total: ir.Var, activation: Expr, weights: Expr) -> Expr:
+    def accumulate(self, total: Expr, activation: Expr, weights: Expr) -> Expr:
         return ir.Dot(total.type, total, activation, weights, 16)
 
     def pack_bias(self, bias: Array) -> Array:

@@ -105,6 +105,9 @@ class Stager:
             return [*vectors, (run.length - self._lanes, self._lanes)], range(0)
         if rest and not self.target.is_microcontroller:
             return [(0, run.length)], range(0)
+        if rest and self.target.has_helium and run.length >= 4:  # It loads 4 or 8 lanes too.
+            lanes = 1 << run.length.bit_length() - 1
+            return sorted({(0, lanes), (run.length - lanes, lanes)}), range(0)
         return vectors, rest
 
     def cycles(self, runs: Sequence[Run]) -> float:

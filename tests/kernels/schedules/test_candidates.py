@@ -24,7 +24,10 @@ BUILDS = {
     ),
     "neon-dot": ({"target": "aarch64", "cpu": "cortex-a76"}, [*SOME_LAYERS, "conv_winograd_float"]),
     "portable-c": ({"kernels": "c"}, [*SOME_LAYERS, "conv_int16", "conv_float"]),
-    "cortex-m55": ({"target": "cortex-m55"}, [*SOME_LAYERS, "conv_strided_first_layer"]),
+    "cortex-m55": (
+        {"target": "cortex-m55"},
+        [*SOME_LAYERS, "conv_strided_first_layer", "conv_with_a_table"],
+    ),
     "cortex-m0plus": ({"target": "cortex-m0plus"}, ["conv_padded", "depthwise_strided"]),
     "rv32imac": ({"target": "rv32imac"}, ["conv_padded", "depthwise_strided"]),
 }
@@ -110,7 +113,7 @@ def test_every_candidate_computes_the_layer(name):
         ("cortex-m4", "conv_int16", "contraction"),
         ("cortex-m4", "depthwise_padded", "depthwise-planes"),
         ("cortex-m4", "average_pool", "general"),
-        ("cortex-m55", "depthwise_padded", "depthwise-lanes"),
+        ("cortex-m55", "depthwise_padded", "depthwise-strips"),
         ("portable-c", "depthwise_padded", "depthwise-planes"),
     ],
 )
@@ -126,6 +129,8 @@ def test_layers_get_their_tuned_schedule(name, layer_name, kind):
         ("cortex-m4", "totals_past_24_bits", "is_paired", False),
         ("cortex-m4", "conv_padded", "starts_from_bias", True),
         ("cortex-m4", "huge_bias", "starts_from_bias", False),
+        ("cortex-m55", "conv_strided_first_layer", "copies_patches", True),
+        ("cortex-m55", "conv_pointwise", "copies_patches", False),
         ("host", "depthwise_past_exact_floats", "sums_floats", False),
     ],
 )

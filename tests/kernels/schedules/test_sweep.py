@@ -91,7 +91,7 @@ def sweep():
     return layers, model, calls, run_micro_calls(model, calls)
 
 
-@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+@pytest.mark.parametrize("target", ["host", "cortex-m4", "cortex-m55"])
 def test_drawn_layers_equal_tflite_micro(target):
     layers, model, calls, expected = sweep()
     assert {layer["kind"] for layer in layers} == {"conv", "depthwise", "dense"}
