@@ -51,6 +51,19 @@ SHAPE_ARITHMETIC = {
         v, i = TopK<axis = 1>(x, two)  e = Einsum<equation = "bik,bjk,bjl->bil">(x, x, x) }"""),
     "scatter and gather": (18, """(float[T,4] x, int64[N,1] at, float[N,4] u) => (float[] y, float[] g) {
         back = Neg(at)  y = ScatterND<reduction = "add">(x, back, u)  g = GatherND(y, back) }"""),
+    "assignment through a mask": (18, """(float[N,T,4] x, bool[N,T] rows) => (float[] y, float[] z)
+        <float zero = {0}, float half = {0.5}, int64[1] flat = {-1}, int64[1] four = {4}> {
+        mask = Greater(x, zero)  found = NonZero(mask)  at = Transpose(found)  count = Shape<end = 1>(at)
+        halves = Expand(half, count)  updates = Reshape(halves, flat)  y = ScatterND(x, at, updates)
+        some = NonZero(rows)  places = Transpose<perm = [1, 0]>(some)  n = Shape<end = 1>(places)
+        shape = Concat<axis = 0>(n, four)  zeros = Expand(zero, shape)  z = ScatterND(x, places, zeros) }"""),
+    "sequences that are only taken apart": (18, """(float[4,T] x) => (float[] a, float[] b, float[] c, float[] d, float[] e)
+        <int64 one = {1}, int64 two = {2}, int64 last = {-1}, int64[3] sizes = {1, 2, 1}> {
+        pairs = SplitToSequence<axis = 1>(x, two)  a = SequenceAt(pairs, one)  b = SequenceAt(pairs, last)
+        listed = SplitToSequence(x, sizes)  c = SequenceAt(listed, one)  d = SequenceAt(listed, last)
+        columns = SplitToSequence<axis = -1, keepdims = 0>(x)  e = SequenceAt(columns, last) }"""),
+    "a spectrogram as torch writes it": (17, """(float[N,H] x, float[4] w) => (float[] y) <int64 hop = {2}> {
+        y = STFT(x, hop, w) }"""),
     "a function on dynamic sizes": (23, """(float[N,2,T,4] q, float[N,1,H,4] k, float[4] w) => (float[] y) {
         a = Attention<is_causal = 1>(q, k, k)  y = RMSNormalization(a, w) }"""),
 }  # fmt: skip

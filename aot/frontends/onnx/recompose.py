@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from aot.frontends.onnx.model import Graph, Operator, Opsets
 
 
-def _chain(producers: Mapping[str, Operator], name: str, *types: str) -> list[Operator] | None:
+def chain_to(producers: Mapping[str, Operator], name: str, *types: str) -> list[Operator] | None:
     """The operators of `types` that lead to `name`, each through its first input, last first."""
     chain = []
     for type_ in types:
@@ -34,11 +34,11 @@ def recompose_log_softmax(graph: Graph, opsets: Opsets, traced: frozenset[str]) 
     for position, last in enumerate(graph.operators if opsets.get("", 0) >= 13 else ()):
         if (last.domain, last.type, len(last.inputs)) != ("", "Sub", 2):
             continue
-        logarithm = _chain(producers, last.inputs[1], "Log", "ReduceSum", "Exp", "Sub")
+        logarithm = chain_to(producers, last.inputs[1], "Log", "ReduceSum", "Exp", "Sub")
         if logarithm is None:
             continue
         _, total, _, shift = logarithm
-        maxima = _chain(producers, "".join(shift.inputs[1:]), "ReduceMax")
+        maxima = chain_to(producers, "".join(shift.inputs[1:]), "ReduceMax")
         if (
             not maxima
             or shift.outputs != last.inputs[:1]

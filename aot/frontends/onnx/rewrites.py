@@ -8,13 +8,20 @@ from aot.frontends.onnx.model import Graph, Model, Opsets
 from aot.frontends.onnx.quantized.expand import expand_operators
 from aot.frontends.onnx.quantized.fuse import fuse_quantized
 from aot.frontends.onnx.recompose import recompose_log_softmax
+from aot.frontends.onnx.static_forms import use_static_forms
 from aot.frontends.onnx.zip_maps import drop_zip_maps
 
 # Changes a graph in place. Its outputs and the traced tensors, which are the third argument, must
 # keep their names and values. Operators that it leaves unused are removed afterwards.
 Rewrite = Callable[[Graph, Opsets, frozenset[str]], None]
 
-REWRITES: list[Rewrite] = [drop_zip_maps, recompose_log_softmax, expand_operators, fuse_quantized]
+REWRITES: list[Rewrite] = [
+    drop_zip_maps,
+    recompose_log_softmax,
+    use_static_forms,
+    expand_operators,
+    fuse_quantized,
+]
 
 
 def rewrite(model: Model, traced: frozenset[str]) -> None:

@@ -26,9 +26,9 @@ from aot.frontends.onnx.converters.casts import cast_to
 from aot.frontends.onnx.converters.shapes import FIRST
 from aot.frontends.onnx.converters.slicing import from_front, part
 from aot.frontends.onnx.node import Node
-from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.registry import INTERNAL, converter
 from aot.frontends.onnx.sizes import BEYOND_ANY_EXTENT
-from aot.frontends.onnx.tensor import INT64
+from aot.frontends.onnx.tensor import INT64, Tensor
 from aot.ir.affine import AffineMap, dims
 from aot.ir.core import Block, Region, Size, Value
 from aot.ir.types import I32, I64
@@ -156,6 +156,18 @@ def scatter_nd(node: Node) -> Value:
     return reshape(
         builder, _scattered(node, whole, filled(builder, [count, 1], 0, I32), updates), shape
     )
+
+
+@converter("MaskedFill", domain=INTERNAL)
+def masked_fill(node: Node) -> Tensor:
+    """The mask has the first axes of the tensor."""
+    builder, shape, rank = node.builder, node.shape(), node.rank(1)
+    fits = shapes_may_be_equal(shape[:rank], node.shape(1))
+    node.require(fits, f"its mask {shape_text(node.shape(1))} does not fit {shape_text(shape)}")
+    flags = cast_to(node, node.tensor(1), np.dtype(bool)).read(builder)
+    mask = reshape(builder, flags, node.shape(1) + [1] * (len(shape) - rank))
+    number = Tensor.of_array(node.array(2).reshape(()))
+    return node.call("Where", Tensor(np.dtype(bool), mask), number, node.tensor(0))
 
 
 def _coordinates(

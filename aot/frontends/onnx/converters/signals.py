@@ -76,7 +76,10 @@ def fourier_transform(node: Node) -> Value:
 
 @converter("STFT", widens=True)
 def short_time_transform(node: Node) -> Value:
-    builder, (batch, samples, parts), (hop,) = node.builder, node.shape(rank=3), node.integers(1, 1)
+    """PyTorch leaves out the last axis of a real signal, and ONNX Runtime lets it."""
+    builder, (hop,) = node.builder, node.integers(1, 1)
+    batch, samples, parts = shape = [*node.shape(), 1] if node.rank() == 2 else node.shape(rank=3)
+    signal = reshape(builder, node.value(), shape)
     lengths = (
         node.sizes(3, 1) if node.has(3) else node.shape(2, rank=1) if node.has(2) else [samples]
     )
@@ -84,7 +87,7 @@ def short_time_transform(node: Node) -> Value:
     count = builder.plus(builder.size(Kind.FLOORDIVSI, builder.minus(samples, length), hop), 1)
     one, frame, sample, side = dims(4)
     frames = reindex(
-        builder, node.value(), [batch, count, length, parts], [one, frame * hop + sample, side]
+        builder, signal, [batch, count, length, parts], [one, frame * hop + sample, side]
     )
     if node.has(2):
         window = reshape(builder, node.value(2), [length, 1])

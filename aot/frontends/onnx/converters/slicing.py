@@ -12,8 +12,9 @@ from aot.frontends.builders.number import Number, element_at, loop_counter, size
 from aot.frontends.builders.tensors import may_be_equal, reshape
 from aot.frontends.onnx.converters.shapes import FIRST
 from aot.frontends.onnx.node import Node
-from aot.frontends.onnx.registry import converter
+from aot.frontends.onnx.registry import INTERNAL, converter
 from aot.frontends.onnx.sizes import BEYOND_ANY_EXTENT, SizeBuilder
+from aot.frontends.onnx.tensor import Tensor
 from aot.ir.core import Size, Value
 from aot.ir.types import I64
 
@@ -103,6 +104,26 @@ def split(node: Node) -> list[Value]:
         part(builder, source, axis, builder.plus(*lengths[:number]), length)
         for number, length in enumerate(lengths)
     ]
+
+
+@converter("SplitPart", domain=INTERNAL)
+def split_part(node: Node) -> Tensor:
+    """The inputs are a tensor, the part's number, and the length of all parts or of each."""
+    builder, axis, (number,) = node.builder, node.axis(), node.integers(1, 1)
+    extent = node.shape()[axis]
+    if node.has(2) and node.rank(2):
+        lengths = node.sizes(2)
+        node.require(may_be_equal(builder.plus(*lengths), extent), "its parts are not the whole")
+        node.require(-len(lengths) <= number < len(lengths), f"there is no part {number}")
+        start, length = builder.plus(*lengths[:number]), lengths[number]
+    else:
+        (longest,) = node.sizes(2, 1) if node.has(2) else [1]
+        count = builder.size(Kind.CEILDIVSI, extent, longest)
+        start = builder.product([from_front(builder, number, count), longest])
+        length = builder.clamp(builder.minus(extent, start), 1, longest) if longest != 1 else 1
+    if node.has(2) or node.attribute("keepdims", 1):
+        return Tensor(node.dtype(), part(builder, node.value(), axis, start, length))
+    return Tensor(node.dtype(), row_at(builder, node.value(), axis, start))
 
 
 def _floor_remainder(x: Number, period: Number) -> Number:
