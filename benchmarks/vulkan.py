@@ -3,6 +3,10 @@
 Both are called from Python and take turns. aot's calls copy their inputs and results; IREE's leave
 them on the device. IREE gets the better of its default target and of --iree-target, among those
 that give the right result. Results are compared with NumPy's and TFLite Micro's.
+
+IREE's threads spin while they wait for lavapipe, and take its cores from every contender, so the
+race runs with them at idle priority. That can delay IREE itself, so it is also timed before, and
+gets the better time. Each contender's fastest call shows what it takes when nothing delays it.
 """
 
 import argparse
@@ -12,6 +16,7 @@ import subprocess
 import sys
 import threading
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +29,7 @@ from benchmarks.host import median_seconds
 from benchmarks.suite import FLOAT_MODELS, agrees, difference, model_path, print_table
 from tests.support.oracles import random_inputs, run_micro
 
+SEARCH_SECONDS = 3
 SIZE = 512
 MATMUL = f"matmul_{SIZE}"
 _MATRIX = f"tensor<{SIZE}x{SIZE}xf32>"
@@ -69,12 +75,24 @@ def theirs(model, arrays, expected, gpu):
 
 
 def demote_spinning_threads():
-    """IREE's threads spin while they wait for lavapipe, and would take its cores from everyone."""
     time.sleep(0.2)
     for task in Path("/proc/self/task").iterdir():
         is_running = "State:\tR" in (task / "status").read_text()
         if is_running and int(task.name) != threading.get_native_id():
             os.sched_setscheduler(int(task.name), os.SCHED_IDLE, os.sched_param(0))
+
+
+def fastest_seconds(contender):
+    timer, times = timeit.Timer(contender.call), []
+    while sum(times) < SEARCH_SECONDS:
+        times.append(timer.timeit(1))
+    return min(times)
+
+
+def row(name, baseline, local, *others):
+    best = min(others, default=np.nan)
+    times = (f"{1e3 * each:,.2f}" for each in (baseline, local, best))
+    return name, *times, f"{baseline / best:.2f}", f"{local / best:.2f}"
 
 
 def main():
@@ -83,22 +101,25 @@ def main():
     parser.add_argument("--iree-target", default="llvmpipe", help="IREE's name for this device")
     parser.add_argument("--rounds", type=int, default=21)
     arguments = parser.parse_args()
-    rows = [("model", "aot baseline", "aot local", "IREE", "baseline/IREE", "local/IREE", "error")]
+    heading = ("model", "aot baseline", "aot local", "IREE", "baseline/IREE", "local/IREE")
+    medians, fastest = [(*heading, "error")], [heading]
     wrong = []
     for name in arguments.models:
         model, arrays, expected = case(name)
         own = [ours(model, arrays, gpu) for gpu in (DEFAULT_GPU, "local")]
         targets = dict.fromkeys((DEFAULT_GPU, arguments.iree_target))
         others = [each for gpu in targets for each in theirs(model, arrays, expected, gpu)]
+        undemoted = median_seconds(others, arguments.rounds)
         demote_spinning_threads()
-        baseline, local, *rest = median_seconds(own + others, arguments.rounds)
-        best = min(rest, default=np.nan)
+        times = median_seconds(own + others, arguments.rounds)
         error = max(difference(each.result, expected) for each in own)
-        times = (f"{1e3 * each:,.2f}" for each in (baseline, local, best))
-        rows.append((name, *times, f"{baseline / best:.2f}", f"{local / best:.2f}", f"{error:.1g}"))
+        medians.append((*row(name, *times, *undemoted), f"{error:.1g}"))
+        fastest.append(row(name, *map(fastest_seconds, own + others)))
         if not all(agrees(each.result, expected) for each in own):
             wrong.append(name)
-    print_table(f"Median milliseconds a call on {local_gpu().arch}, with {peers.cpu_name()}", rows)
+    place = f"on {local_gpu().arch}, with {peers.cpu_name()}"
+    print_table(f"Median milliseconds a call {place}", medians)
+    print_table("Milliseconds of the fastest call", fastest)
     if wrong:
         sys.exit(f"aot's result differs for {', '.join(wrong)}")
 
