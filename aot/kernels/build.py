@@ -25,6 +25,7 @@ from aot.kernels.schedules import (
     depthwise_strips,
     general,
     open_contraction,
+    open_convolution,
     pooling,
     sequential,
     winograd,
@@ -40,6 +41,7 @@ _PLANS: dict[str, Callable[[Job, Schedule], Plan]] = {
     depthwise_planes.KIND: depthwise_planes.DepthwisePlanesPlan,
     general.KIND: general.GeneralPlan,
     open_contraction.KIND: open_contraction.OpenContractionPlan,
+    open_convolution.KIND: open_convolution.OpenConvolutionPlan,
     depthwise_sliding.KIND: depthwise_sliding.DepthwiseSlidingPlan,
     depthwise_strips.KIND: depthwise_strips.DepthwiseStripsPlan,
     pooling.KIND: pooling.PoolingPlan,
@@ -56,7 +58,13 @@ def offer_schedules(job: Job, constants: Constants, with_winograd: bool = True) 
         return job.remembered("gpu", lambda: [gpu_offers.fastest(job)])
     offers = [*job.remembered(general.KIND, lambda: general.offer(job)), *sequential.offer(job)]
     # Each of these beats those after it, wherever it applies.
-    families = (depthwise_sliding, depthwise_lanes, depthwise_planes, contraction_search)
+    families = (
+        depthwise_sliding,
+        depthwise_lanes,
+        depthwise_planes,
+        contraction_search,
+        open_convolution,
+    )
     offers += next(filter(None, ([*each.offer(job, constants)] for each in families)), [])
     offers += [*pooling.offer(job), *open_contraction.offer(job)]
     offers += depthwise_strips.offer(job, constants)

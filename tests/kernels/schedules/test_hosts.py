@@ -131,7 +131,8 @@ DYNAMIC = {
     "depth": ("open-contraction", "batch_matmul", (2, "n", "n"), (2, "n", 20), (2, "n", 20)),
     "channels": ("open-contraction", "matmul_transpose_b", ("n", 5), ("n", 5), ("n", "n")),
     "all_int8": ("open-contraction", "matmul", ("n", "n"), ("n", "n"), ("n", "n"), "i8"),
-    "image": ("open-contraction", CONV, (1, 4, "m", 2), small(3, 3, 2, 7), (1, 2, "n", 7)),
+    "filters": ("open-contraction", CONV, (1, 4, "m", 2), (3, 3, 2, 7), (1, 2, "n", 7)),
+    "image": ("open-convolution", CONV, (1, 4, "m", 2), small(3, 3, 2, 7), (1, 2, "n", 7)),
 }
 
 
