@@ -181,3 +181,8 @@ class Kind(Enum):
 def kinds(names: str) -> frozenset[Kind]:
     """The kinds named in a text, separated by spaces."""
     return frozenset(Kind[name] for name in names.split())
+
+
+def by_kind(entries: str) -> dict[Kind, str]:
+    """A table from a text of `KIND:word` entries, separated by spaces."""
+    return {Kind[entry.split(":")[0]]: entry.split(":")[1] for entry in entries.split()}

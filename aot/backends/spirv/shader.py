@@ -9,7 +9,7 @@ from aot.backends.spirv import numbers
 from aot.backends.spirv.module import Module
 from aot.backends.spirv.numbers import BuiltIn, Decoration, MatrixLayout, Scope, Semantics, Storage
 from aot.backends.spirv.places import Place
-from aot.dialects.scalar_kinds import Kind
+from aot.dialects.scalar_kinds import Kind, by_kind
 from aot.errors import ModelError
 from aot.ir.types import F16, F32, I1, I8, I16, I32
 from aot.kernels import gpu_ir as gpu
@@ -20,12 +20,7 @@ from aot.kernels.shaders.statements import as_while, walk
 from aot.targets.description import Target
 from aot.targets.spirv_environment import spirv_environment
 
-
-def _table(text: str) -> dict[Kind, str]:
-    return {Kind[entry.split(":")[0]]: entry.split(":")[1] for entry in text.split()}
-
-
-_INSTRUCTIONS = _table("""
+_INSTRUCTIONS = by_kind("""
     ADDI:IAdd SUBI:ISub MULI:IMul DIVSI:SDiv DIVUI:UDiv REMUI:UMod ANDI:BitwiseAnd ORI:BitwiseOr
     XORI:BitwiseXor SHLI:ShiftLeftLogical SHRSI:ShiftRightArithmetic SHRUI:ShiftRightLogical
     MAXSI:SMax MAXUI:UMax MINSI:SMin MINUI:UMin ABSI:SAbs CTPOP:BitCount ADDF:FAdd SUBF:FSub
@@ -37,8 +32,8 @@ _INSTRUCTIONS = _table("""
     CMPF_OLT:FOrdLessThan CMPF_OLE:FOrdLessThanEqual CMPF_OGT:FOrdGreaterThan
     CMPF_OGE:FOrdGreaterThanEqual
 """)
-_ON_BOOLEANS = _table("ANDI:LogicalAnd ORI:LogicalOr XORI:LogicalNotEqual")
-_ATOMICS = _table("ADDI:AtomicIAdd ANDI:AtomicAnd ORI:AtomicOr")
+_ON_BOOLEANS = by_kind("ANDI:LogicalAnd ORI:LogicalOr XORI:LogicalNotEqual")
+_ATOMICS = by_kind("ADDI:AtomicIAdd ANDI:AtomicAnd ORI:AtomicOr")
 # Without a decoration a driver may rearrange these, and the maths functions rely on their order.
 _ROUNDING = ("FAdd", "FSub", "FMul", "Fma")
 _POSITIONS = {  # the built-in variable, and the component of it
