@@ -18,6 +18,7 @@ def inline_functions(proto: onnx.ModelProto) -> onnx.ModelProto:
     functions that others call wait for a later round, if they have defaults.
     """
     _check_extent(proto)
+    _share_opsets(proto)
     while functions := _by_name(proto):
         for node in _nodes(proto.graph.node):
             if callee := functions.get((node.domain, node.op_type, node.overload)):
@@ -43,6 +44,23 @@ def _nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
         yield node
         for attribute in node.attribute:
             yield from _nodes(attribute.g.node)
+
+
+def _share_opsets(proto: onnx.ModelProto) -> None:
+    """The inliner wants the model's opsets, which a function may take if they mean the same."""
+
+    def meaning(node: onnx.NodeProto, opset: int) -> int | None:
+        if not 0 < opset < 1 << 31 or not onnx.defs.has(node.op_type, opset, node.domain):
+            return None
+        return onnx.defs.get_schema(node.op_type, opset, node.domain).since_version
+
+    opsets = {each.domain: each.version for each in proto.opset_import}
+    for function in proto.functions:
+        for own in function.opset_import:
+            shared = opsets.setdefault(own.domain, own.version)
+            nodes = (node for node in _nodes(function.node) if node.domain == own.domain)
+            if all(meaning(node, own.version) == meaning(node, shared) for node in nodes):
+                own.version = shared
 
 
 def _check_extent(proto: onnx.ModelProto) -> None:

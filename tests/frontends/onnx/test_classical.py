@@ -65,6 +65,8 @@ MODELS = {
     "boosting-binary": (ensemble.GradientBoostingClassifier(**FEW), BINARY),
     "svc-binary": (svm.SVC(), BINARY),
     "svc-poly": (svm.SVC(kernel="poly", decision_function_shape="ovo"), CLASSES),
+    "svc-probabilities-binary": (svm.SVC(probability=True, random_state=0), BINARY),
+    "svc-probabilities": (svm.SVC(probability=True, random_state=0), CLASSES),
     "svr": (svm.SVR(kernel="sigmoid"), VALUES),
 }
 

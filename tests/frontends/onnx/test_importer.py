@@ -101,6 +101,14 @@ def test_local_functions_with_attributes():
         input_ir(parse(text, functions=endless))
 
 
+def test_a_function_may_state_another_opset_if_its_operators_mean_the_same():
+    text = "(float[2,3,4] x) => (float[] y) { y = local.Old(x) }"
+    function = '<domain: "local", opset_import: ["": %d]> Old (x) => (y) { y = Softmax(x) }'
+    assert_matches_runtime(parse(text, 18, function % 13))
+    with pytest.raises(aot.ModelError, match="incompatible opset"):
+        input_ir(parse(text, 18, function % 11))
+
+
 def test_every_refusal_is_reported_at_once():
     message = refusal("""(float[4] x, string[1] words, int64[1] k, bool c) => (float[] y, int64[] n, float[] z) {
         [first] n = NonZero(x)  [list] s = SequenceConstruct(x)  [top] v, i = TopK(x, k)

@@ -22,6 +22,7 @@ from aot.frontends.onnx.converters.classical import (
     post_transform,
     transformed,
 )
+from aot.frontends.onnx.converters.coupling import class_probabilities
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.registry import converter
 from aot.frontends.onnx.tensor import Tensor
@@ -74,8 +75,6 @@ def svm_classifier(node: Node) -> Sequence[Value | Tensor]:
     builder, classes = node.builder, class_count(node, "classlabels_ints")
     counts = node.attribute("vectors_per_class", [])
     node.require(len(counts) == classes > 1, "it needs support vectors for each of its classes")
-    problem = "its probabilities are found by iteration; export with probability=False"
-    node.require(not (node.attribute("prob_a") and node.wants(1)), problem)
     coefficients = numbers(node, "coefficients").reshape(classes - 1, sum(counts))
     owners = np.repeat(np.arange(classes), counts)
     pairs = list(itertools.combinations(range(classes), 2))
@@ -90,6 +89,8 @@ def svm_classifier(node: Node) -> Sequence[Value | Tensor]:
     wins = elementwise(builder, F32, [scores], lambda x: x > 0)
     votes = linear_scores(node, wins, firsts - seconds, seconds.sum(axis=1))
     labels = labels_at(node, extreme_position(builder, votes, 1, largest=True), "classlabels_ints")
-    if classes == 2:
+    if node.attribute("prob_a") and node.wants(1):
+        scores = class_probabilities(node, scores, classes)
+    elif classes == 2:
         return labels, binary_scores(node, scores, int(post_transform(node) != "NONE"))
     return labels, transformed(node, scores, post_transform(node))
