@@ -32,12 +32,12 @@ def depthwise(kernel, multiplier=1, **settings):
     )
 
 
-def dense(units):
-    return lambda graph, x: (graph.dense(x, units, **RELU), x.shape[-1])
+def dense(units, **settings):
+    return lambda graph, x: (graph.dense(x, units, **RELU, **settings), x.shape[-1])
 
 
-def pool(kind, size):
-    return lambda graph, x: (graph.pool(x, kind, (size, size), (size, size)), size * size)
+def pool(kind, size, padding="VALID"):
+    return lambda graph, x: (graph.pool(x, kind, (size, size), (2, 2), padding), size * size)
 
 
 def lstm(units):
@@ -61,7 +61,10 @@ LAYERS = {
     "depthwise 3x3, multiplier 2": ((1, 12, 12, 8), "int8", depthwise((3, 3), 2)),
     "depthwise 10x8, multiplier 8": ((1, 49, 40, 1), "int8", depthwise((10, 8), 8, stride=(2, 2))),
     "dense 4000 to 4": ((1, 4000), "int8", dense(4)),
+    "int4 conv 3x3, 16 to 16": ((1, 10, 10, 16), "int8", conv(16, (3, 3), weight_type="int4")),
+    "int4 dense 256 to 64": ((1, 256), "int8", dense(64, weight_type="int4")),
     "max pool 2x2": ((1, 16, 16, 16), "int8", pool("MAX", 2)),
+    "max pool 3x3 stride 2, padded": ((1, 16, 16, 16), "int8", pool("MAX", 3, "SAME")),
     "average pool 2x2": ((1, 16, 16, 16), "int8", pool("AVERAGE", 2)),
     "add": ((1, 16, 16, 8), "int8", binary("ADD")),
     "mul": ((1, 16, 16, 8), "int8", binary("MUL")),

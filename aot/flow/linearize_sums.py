@@ -91,8 +91,12 @@ def _linearize(generic: linalg.Generic, slopes: Array) -> None:
     for element, factor in zip(generic.input_elements, factors, strict=True):
         product = builder.apply(Kind.MULI, builder.cast(Kind.EXTSI, element, I32), factor)
         total = builder.apply(Kind.ADDI, product, total)
-    total = builder.apply(Kind.MAXSI, builder.apply(Kind.SHRSI, total, shift), int(table.min()))
-    total = builder.apply(Kind.MINSI, total, int(table.max()))
+    # A bound that no sum passes may as well be the type's, since one instruction saturates to that.
+    unclamped = (_BYTES[:, None] * factors[0] + _BYTES * factors[1] + addend) >> shift
+    low = int(table.min()) if unclamped.min() < table.min() else -128
+    high = int(table.max()) if unclamped.max() > table.max() else 127
+    total = builder.apply(Kind.MAXSI, builder.apply(Kind.SHRSI, total, shift), low)
+    total = builder.apply(Kind.MINSI, total, high)
     terminator.replace_operand(generic.yielded[0], builder.cast(Kind.TRUNCI, total, I8))
 
 

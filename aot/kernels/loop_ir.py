@@ -95,7 +95,10 @@ class Var(Expr):
 
 @dataclass(frozen=True, slots=True)
 class Apply(Expr):
-    """One of `PRIMITIVE_KINDS`, lane by lane. A bitcast may change the number of lanes."""
+    """One of `PRIMITIVE_KINDS`, lane by lane. A bitcast may change the number of lanes.
+
+    On an Arm microcontroller, `EXTF` of an i16 widens the f16 that has those bits.
+    """
 
     kind: Kind
     args: tuple[Expr, ...]

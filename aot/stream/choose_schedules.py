@@ -14,6 +14,7 @@ from aot.targets.description import round_up
 
 # The share of a dispatch's cycles that a mode gives up to shorten its code.
 _FOR_CODE = {"speed": 0.01, "memory": 0.01, "size": 0.7}
+_CODE_PRICE = 0.2  # the cycles of one call that a byte of code must save
 _CHAIN_LENGTH = 4  # a guess at how many dispatches' leads add up
 
 
@@ -80,6 +81,13 @@ def _within(choices: Sequence[Choice], share: float) -> list[Choice]:
     return [choice for choice in choices if choice.schedule.cycles <= fastest * (1 + share)]
 
 
+def _worth_their_code(dispatch: stream.Dispatch, choices: Sequence[Choice]) -> list[Choice]:
+    """A small layer gains next to nothing from unrolling, unless it is in a loop."""
+    if not isinstance(dispatch.parent_op, stream.Func):
+        return []
+    return [min(choices, key=lambda c: c.schedule.cycles + _CODE_PRICE * c.schedule.code_bytes)]
+
+
 def peak_within(menu: Menu, share: float) -> int:
     """The lowest peak if each dispatch may take `share` more cycles than its fastest."""
     offers = (_within(choices, share) for choices in menu.values())
@@ -91,7 +99,8 @@ def choose(menu: Menu, mode: str, limit: Callable[[list[Choice]], int]) -> Chose
     chosen = {}
     for dispatch, choices in menu.items():
         most = max(limit(choices), min(choice.live_bytes for choice in choices))
-        fitting = _within([each for each in choices if each.live_bytes <= most], _FOR_CODE[mode])
+        fitting = [each for each in choices if each.live_bytes <= most]
+        fitting = _within(fitting, _FOR_CODE[mode]) + _worth_their_code(dispatch, fitting)
         ram_weight = 0 if mode == "size" else 1
         chosen[dispatch] = min(
             fitting, key=lambda each: each.schedule.code_bytes + ram_weight * each.live_bytes
@@ -110,15 +119,16 @@ def frugal(menu: Menu, mode: str, share: float) -> Chosen:
     )
 
 
-def with_short_leads(menu: Menu, mode: str, share: float) -> Chosen:
+def with_short_leads(menu: Menu, plan: Chosen, share: float) -> Chosen:
     """Scratch memory is used again by the next dispatch, but leads add up along a chain."""
 
-    def shortest(choices: list[Choice]) -> list[Choice]:
-        fast = _within(choices, share)
-        least = min(each.live_bytes + _CHAIN_LENGTH * each.lead_bytes for each in fast)
-        return [each for each in fast if each.live_bytes + _CHAIN_LENGTH * each.lead_bytes == least]
+    def shortened(choice: Choice, choices: list[Choice]) -> Choice:
+        shorter = (each for each in _within(choices, share) if each.lead_bytes < choice.lead_bytes)
+        return min(
+            [choice, *shorter], key=lambda each: each.live_bytes + _CHAIN_LENGTH * each.lead_bytes
+        )
 
-    return frugal({dispatch: shortest(choices) for dispatch, choices in menu.items()}, mode, share)
+    return {dispatch: shortened(choice, menu[dispatch]) for dispatch, choice in plan.items()}
 
 
 def total_cycles(chosen: Chosen) -> int:

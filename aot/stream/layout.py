@@ -80,9 +80,7 @@ class FunctionPlanner:
         peaks = (choose_schedules.peak_within(self.menu, share) for share in _SHARES)
         plans = [choose_schedules.under_peak(self.menu, mode, peak) for peak in peaks]
         plans += [choose_schedules.frugal(self.menu, mode, share) for share in _SHARES[1:]]
-        plans += [
-            choose_schedules.with_short_leads(self.menu, mode, share) for share in _SHARES[1:3]
-        ]
+        plans += [choose_schedules.with_short_leads(self.menu, plans[0], n) for n in _SHARES[:3]]
         if budget is not None:
             return self._within_budget(plans, budget, state_bytes)
         most_cycles = total_cycles(plans[0]) * (1 + _FOR_RAM[mode])

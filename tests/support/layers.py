@@ -49,6 +49,19 @@ def _hard_swish(graph, x):
     return graph.operator("HARD_SWISH", [x], graph.activation(x.shape, x.type))
 
 
+def _half_float_dense(graph, x):
+    values = graph.rng.standard_normal((15, 37)).astype(np.float16)
+    values[0] /= 1 << 15  # subnormal as float16
+    operands = [x, graph.constant(values, "float32"), None]
+    return graph.operator(
+        "FULLY_CONNECTED", operands, graph.tensor((3, 15), "float32"), "FullyConnected"
+    )
+
+
+def _nibble_values(*shape):
+    return {"weight_type": "int4", "weight_values": np.random.default_rng(0).integers(-8, 8, shape)}
+
+
 # The input's shape and type, and what is done with it.
 _TFLITE = {
     "conv_padded": ((1, 7, 5, 4), "int8", lambda g, x: g.conv(x, 7, (3, 3), activation="RELU")),
@@ -76,6 +89,13 @@ _TFLITE = {
         lambda g, x: g.conv(x, 33, (3, 3), padding="VALID"),
     ),
     "dense": ((3, 37), "int8", lambda g, x: g.dense(x, 9)),
+    "conv_int4": (
+        (1, 4, 5, 6),
+        "int8",
+        lambda g, x: g.conv(x, 11, (3, 3), **_nibble_values(11, 3, 3, 6)),
+    ),
+    "dense_int4": ((2, 16), "int8", lambda g, x: g.dense(x, 35, **_nibble_values(35, 16))),
+    "dense_half_floats": ((3, 37), "float32", _half_float_dense),
     "dense_one_row": ((1, 144), "int8", lambda g, x: g.dense(x, 3)),
     "depthwise_padded": ((1, 6, 7, 9), "int8", lambda g, x: g.depthwise(x, activation="RELU")),
     "depthwise_strided": (
@@ -88,6 +108,7 @@ _TFLITE = {
     "depthwise_int16": ((1, 4, 5, 3), "int16", lambda g, x: g.depthwise(x)),
     "depthwise_float": ((1, 4, 5, 9), "float32", lambda g, x: g.depthwise(x, (3, 2))),
     "average_pool": ((1, 5, 7, 11), "int8", lambda g, x: g.pool(x, padding="SAME")),
+    "max_pool": ((2, 7, 9, 7), "int8", lambda g, x: g.pool(x, "MAX", (3, 3), padding="SAME")),
     # Each of these is past the bound of one trick.
     "weights_that_cannot_pair": (
         (2, 12),

@@ -5,28 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aot.backends.llvm import helium
-from aot.backends.llvm.instructions import Instructions, Operand, constant
-from aot.dialects.scalar_kinds import Kind
+from aot.backends.llvm.instructions import Instructions, Operand, constant, type_text
+from aot.dialects.scalar_kinds import Kind, by_kind
 from aot.ir.types import F64, I8, I16, I32, I64, IntegerType
 from aot.kernels.loop_ir import ValueType
 from aot.targets.description import DotProduct, Target
 
-
-def _table(text: str) -> dict[Kind, str]:
-    return {Kind[entry.split(":")[0]]: entry.split(":")[1] for entry in text.split()}
-
-
-_BINARY = _table(
+_BINARY = by_kind(
     "ADDI:add SUBI:sub MULI:mul DIVSI:sdiv DIVUI:udiv REMSI:srem REMUI:urem ANDI:and ORI:or "
     "XORI:xor SHLI:shl SHRSI:ashr SHRUI:lshr ADDF:fadd SUBF:fsub MULF:fmul DIVF:fdiv"
 )
-_CONVERSIONS = _table(
+_CONVERSIONS = by_kind(
     "EXTF:fpext TRUNCF:fptrunc SITOFP:sitofp UITOFP:uitofp FPTOSI:fptosi FPTOUI:fptoui "
     "BITCAST:bitcast"
 )
-_RESIZES = _table("EXTSI:sext EXTUI:zext TRUNCI:trunc INDEX_CAST:sext INDEX_CASTUI:zext")
-_INTRINSICS = _table("MAXSI:smax MAXUI:umax MINSI:smin MINUI:umin CTPOP:ctpop ABSF:fabs SQRT:sqrt")
-_INTRINSICS_WITH_POISON_FLAG = _table("ABSI:abs CTLZ:ctlz CTTZ:cttz")
+_RESIZES = by_kind("EXTSI:sext EXTUI:zext TRUNCI:trunc INDEX_CAST:sext INDEX_CASTUI:zext")
+_INTRINSICS = by_kind("MAXSI:smax MAXUI:umax MINSI:smin MINUI:umin CTPOP:ctpop ABSF:fabs SQRT:sqrt")
+_INTRINSICS_WITH_POISON_FLAG = by_kind("ABSI:abs CTLZ:ctlz CTTZ:cttz")
 
 _VNNI = {8: "vpdpbusd", 16: "vpdpwssd"}
 _PMADDWD = {4: "x86.sse2.pmadd.wd", 8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmaddw.d.512"}
@@ -46,6 +41,12 @@ def _apply(code: Instructions, kind: Kind, args: Sequence[Operand], type_: Value
         # No host divides vectors of integers. An f64 quotient never rounds across a whole number.
         wide = (code.convert("sitofp", arg, ValueType(F64, type_.lanes)) for arg in args)
         return code.convert("fptosi", code.binary("fdiv", *wide), type_)
+    if kind in (Kind.MAXSI, Kind.MINSI) and is_word_of_bytes(code.target, type_):
+        return _extreme_bytes(code, args, kind is Kind.MAXSI)
+    if kind is Kind.EXTF and args[0].type.element == I16:
+        halves = "half" if type_.lanes == 1 else f"<{type_.lanes} x half>"
+        held = code.named(f"bitcast {args[0]} to {halves}")
+        return code.emit(type_, f"fpext {halves} {held} to {type_text(type_)}")
     if kind in _BINARY:
         return code.binary(_BINARY[kind], *args)
     if kind in _CONVERSIONS:
@@ -64,6 +65,18 @@ def _apply(code: Instructions, kind: Kind, args: Sequence[Operand], type_: Value
         return code.emit(type_, f"fneg {args[0]}")
     opcode = {"arith.cmpi": "icmp", "arith.cmpf": "fcmp"}[kind.op_name]
     return code.emit(type_, f"{opcode} {kind.variant} {args[0]}, {args[1].text}")
+
+
+def is_word_of_bytes(target: Target, type_: ValueType) -> bool:
+    """LLVM splits such a vector into four registers, unless it is only ever cast from an i32."""
+    return target.dot_product is DotProduct.DUAL_16 and type_ == ValueType(I8, 4)
+
+
+def _extreme_bytes(code: Instructions, args: Sequence[Operand], is_greatest: bool) -> Operand:
+    """The subtraction sets a flag for each byte, by which the selection goes."""
+    left, right = (code.reinterpret(arg, I32) for arg in args)
+    code.call(left.type, "llvm.arm.ssub8", *((left, right) if is_greatest else (right, left)))
+    return code.reinterpret(code.call(left.type, "llvm.arm.sel", left, right), I8)
 
 
 def _mul_high(code: Instructions, left: Operand, right: Operand, rounded: bool) -> Operand:

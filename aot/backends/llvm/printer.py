@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from aot.backends.llvm import helium, primitives
 from aot.backends.llvm.instructions import Instructions, Operand, constant, type_text
 from aot.dialects.scalar_kinds import Kind
-from aot.ir.types import F32, I1
+from aot.ir.types import F32, I1, I32
 from aot.kernels import loop_ir as ir
 from aot.targets.description import Target
 
@@ -96,6 +96,10 @@ class _KernelPrinter:
         self.slots.append(f"  %{name} = alloca {type_}")
         self.line(f"store {type_} {value}, ptr %{name}")
 
+    def in_slot(self, value: Operand) -> Operand:
+        is_word = primitives.is_word_of_bytes(self.code.target, value.type)
+        return self.code.reinterpret(value, I32) if is_word else value
+
     def statements(self, body: Iterable[ir.Statement]) -> None:
         for statement in body:
             self.statement(statement)
@@ -103,12 +107,12 @@ class _KernelPrinter:
     def statement(self, statement: ir.Statement) -> None:
         match statement:
             case ir.Define(variable, value) if variable.is_mutable:
-                initial = self.expr(value)
+                initial = self.in_slot(self.expr(value))
                 self.define_slot(variable.name, type_text(initial.type), initial.text)
             case ir.Define(variable, value):
                 self.values[variable.name] = self.expr(value)
             case ir.Assign(variable, value):
-                self.line(f"store {self.expr(value)}, ptr %{variable.name}")
+                self.line(f"store {self.in_slot(self.expr(value))}, ptr %{variable.name}")
             case ir.Store(place, offset, value) if offset.type.lanes > 1:
                 start = self.address(place, ir.as_index(0))
                 self.line(helium.scatter(self.code, start, *self.exprs(offset, value)))

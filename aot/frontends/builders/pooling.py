@@ -15,6 +15,7 @@ from aot.frontends.builders.quantization import Encoding, Limits
 from aot.frontends.builders.tensors import element_of, filled
 from aot.frontends.builders.window import AnyWindow, Window, padded, positions
 from aot.ir.affine import AffineMap, dims
+from aot.ir.attributes import Array
 from aot.ir.core import Value
 from aot.ir.types import I32, ScalarType, numpy_dtype
 from aot.limits import check_table
@@ -45,18 +46,23 @@ def pool(
     )[0]
 
 
-def _with_counts(
-    builder: Builder, sums: Value, window: Window, element: ScalarType, finish: Formula
-) -> Value:
-    """`finish(sum, count)`, where `count` is how many elements the window covered."""
+def _counts(window: Window) -> Array:
+    """How many elements each window covers; a single number if that is the same for all."""
     check_table([max(slide.steps for slide in window)])
     along = [slide.taps_inside() for slide in window]
     if all(each.min() == each.max() for each in along):
-        count = math.prod(int(each[0]) for each in along)
-        return elementwise(builder, element, [sums], lambda total: finish(total, count))
+        return np.array(math.prod(int(each[0]) for each in along))
     check_table([slide.steps for slide in window])
-    counts = functools.reduce(np.multiply.outer, along)
-    table = builder.tensor(counts[..., np.newaxis].astype(numpy_dtype(element_of(sums))))
+    return np.asarray(functools.reduce(np.multiply.outer, along))
+
+
+def _finished(
+    builder: Builder, sums: Value, numbers: Array, element: ScalarType, finish: Formula
+) -> Value:
+    """`finish(sum, number)`, where `numbers` has the shape of `_counts`."""
+    if not numbers.ndim:
+        return elementwise(builder, element, [sums], lambda total: finish(total, int(numbers)))
+    table = builder.tensor(numbers[..., np.newaxis].astype(numpy_dtype(element_of(sums))))
     return elementwise(builder, element, [sums, table], finish)
 
 
@@ -95,7 +101,19 @@ def average_pool(
 
     accumulator = output.element if output.is_float else I32
     sums = pool(builder, source, window, 0, accumulator, Number.__add__)
-    return _with_counts(builder, sums, window, output.element, mean)
+    counts = _counts(window)
+    spare = 2 if counts.min() < 3 else 0  # The reciprocals of 1 and 2 do not fit otherwise.
+    is_exact = counts.min() > 0 and int(counts.max()) ** 2 < 2 ** (32 - spare - output.element.bits)
+    if output.is_float or halves_up or not is_exact:
+        return _finished(builder, sums, counts, output.element, mean)
+
+    def scaled(total: Number, reciprocal: Term) -> Number:
+        nearest = (total << spare).apply(Kind.MUL_HIGH_ROUNDED, reciprocal)
+        return nearest.clamp(*output.bounds(limits))
+
+    # Slightly too large, which moves halves away from zero and nothing else across a half.
+    reciprocals = np.asarray((1 << 32 - spare) // counts.astype(np.int64) + 1)
+    return _finished(builder, sums, reciprocals, output.element, scaled)
 
 
 def l2_pool(
@@ -107,4 +125,4 @@ def l2_pool(
         return (total / count).apply(Kind.SQRT).clamp(*limits)
 
     sums = pool(builder, source, window, 0, output.element, lambda total, x: total + x * x)
-    return _with_counts(builder, sums, window, output.element, root)
+    return _finished(builder, sums, _counts(window), output.element, root)

@@ -216,10 +216,8 @@ class _Tile:
 
     def _pixel_by_pixel(self, zero: ir.Expr) -> list[list[ir.Expr]]:
         builder, multiplier, results = self.builder, self.multiplier, []
-        start, size = self.plan.bias_bytes(self.channels), multiplier.column_bytes
-        weights = [
-            multiplier.weights(builder, self.block, start + n * size) for n in range(self.channels)
-        ]
+        start, count = self.plan.bias_bytes(self.channels), self.plan.registers(self.channels)
+        weights = list(multiplier.columns(builder, self.block, start, count))
         for offset in self.pixels.offsets:
             data = multiplier.activation(builder, self.pixels.activations, offset)
             totals = (builder.let(multiplier.accumulate(zero, data, each)) for each in weights)
@@ -231,7 +229,7 @@ class _Tile:
         """The weights start `skipped` bytes after their cursor. Returns how far that has moved."""
         builder, multiplier, unroll = self.builder, self.multiplier, self.plan.tiling.unroll
         activations, size = self.pixels.activations, multiplier.field.bits // 8
-        step_bytes = len(totals[0]) * multiplier.column_bytes
+        step_bytes = multiplier.step_bytes(len(totals[0]))
         # The byte offsets of the steps that are spelled out, and the loops that remain around them.
         *loops, last = [Run(run.length, run.source_step * size) for run in self.plan.reduction_runs]
         loops.append(Run(self.plan.run_steps, last.source_step * multiplier.depth))

@@ -50,7 +50,19 @@ def cost(plan: ContractionLayout) -> tuple[int, int]:
         cycles += band_count * band
     if not target.is_microcontroller:
         cycles *= plan.bands.imbalance
+    elif plan.has_packed_weights:
+        code_bytes += _zero_weight_bytes(plan)
     return round(cycles), round(code_bytes)
+
+
+def _zero_weight_bytes(plan: ContractionLayout) -> int:
+    """The weights that only fill registers and steps take flash, as code does."""
+    shape, nest = plan.shape, plan.nest
+    blocks = pieces(shape.channels, plan.block_channels)
+    packed = sum(count * plan.weight_bytes(channels) for channels, count in blocks)
+    two_channels = plan.multiplier.step_bytes(2) / (plan.multiplier.lanes * plan.multiplier.depth)
+    real = round(shape.channels * nest.iterations(shape.reduction_loops) * two_channels / 2)
+    return (packed - real) * nest.iterations(shape.group_loops)
 
 
 def _packing_cycles(plan: ContractionLayout, channels: int) -> float:

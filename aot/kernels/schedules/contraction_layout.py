@@ -24,6 +24,7 @@ from aot.kernels.numerics.legalize import held_as
 from aot.kernels.schedules import packing, staging
 from aot.kernels.schedules.banded import Bands
 from aot.kernels.schedules.contraction_shape import classify_loops
+from aot.kernels.schedules.halved_weights import halved
 from aot.kernels.schedules.multipliers import Multiplier, choose_multiplier
 from aot.kernels.schedules.packing import ChannelConstants
 from aot.kernels.schedules.plan import Constants, Job
@@ -49,6 +50,7 @@ class Tiling:
     tile_columns: int = 1
     tile_registers: int = 1  # of channels, for each pixel
     unroll: int = 1
+    halves_weights: int = 0  # they are stored as nibbles, or as f16
     # Where a whole vector is summed into a scalar:
     finish_lanes: int = 1  # so many channels' totals go into one vector for the epilogue
     copies_patches: int = 0  # a tile's windows are first copied to one run each, to fill the steps
@@ -78,7 +80,7 @@ class ContractionLayout:
     @cached_property
     def multiplier(self) -> Multiplier:
         is_float = isinstance(self.total, FloatType)
-        return choose_multiplier(
+        multiplier = choose_multiplier(
             self.job.target,
             self.total,
             self.shape.activations.factor,
@@ -87,6 +89,7 @@ class ContractionLayout:
             is_paired=bool(self.tiling.is_paired),
             is_staged=bool(self.tiling.is_staged),
         )
+        return halved(multiplier) if self.tiling.halves_weights else multiplier
 
     def retiled(self, **changes: int) -> Self:
         """The same layout with other tiles, or another way to read the activations."""
@@ -198,7 +201,7 @@ class ContractionLayout:
     def weight_bytes(self, channels: int) -> int:
         steps = self.run_count * self.run_steps
         return round_up(
-            steps * self.registers(channels) * self.multiplier.column_bytes, self.alignment
+            steps * self.multiplier.step_bytes(self.registers(channels)), self.alignment
         )
 
     def block_bytes(self, channels: int) -> int:

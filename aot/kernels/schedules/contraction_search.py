@@ -17,6 +17,7 @@ from aot.kernels.schedules.contraction_cost import cost, pieces
 from aot.kernels.schedules.contraction_layout import KIND, ContractionLayout, Tiling
 from aot.kernels.schedules.contraction_shape import ContractionShape, classify_loops
 from aot.kernels.schedules.general import natural_lanes
+from aot.kernels.schedules.halved_weights import can_halve
 from aot.kernels.schedules.multipliers import AcrossDot, DualDot, can_pair
 from aot.kernels.schedules.packing import ChannelConstants
 from aot.kernels.schedules.plan import Constants, Job, pareto_front
@@ -36,14 +37,14 @@ def offer(job: Job, constants: Constants) -> Iterator[Schedule]:
     if job.nest is None or job.contraction is None:
         return
     is_float = isinstance(job.contraction.total, FloatType)
-    for which in (1, 0):
-        shape = classify_loops(job.nest, *job.contraction.roles(which))
-        if shape is not None:
-            first = _first_plan(job, constants, shape, which, is_float)
-            ways = _ways_to_read(first) if first is not None else []
-            for plan in itertools.chain.from_iterable(map(_ways_to_finish, ways)):
-                key = (plan.tiling, *plan.packed_accesses)
-                yield from job.remembered(key, functools.partial(_best_schedules, plan))
+    shapes = ((n, classify_loops(job.nest, *job.contraction.roles(n))) for n in (1, 0))
+    found = (_first_plan(job, constants, shape, n, is_float) for n, shape in shapes if shape)
+    firsts = [each for each in found if each is not None]
+    # With the roles swapped, the constants would stay as wide as they are.
+    for first in [each for each in firsts if each.tiling.halves_weights] or firsts:
+        for plan in itertools.chain.from_iterable(map(_ways_to_finish, _ways_to_read(first))):
+            key = (plan.tiling, *plan.packed_accesses)
+            yield from job.remembered(key, functools.partial(_best_schedules, plan))
 
 
 def _first_plan(
@@ -57,8 +58,9 @@ def _first_plan(
     if packing.can_pack(job, weights.access, constants):
         packed.append(job.argument_number(weights.access))
         loops = [shape.group_loops, [shape.channel_loop], shape.reduction_loops]
-        if not is_float:
+        if not is_float or job.target.is_microcontroller:
             values = weights.factor.values(packing.gather(nest, weights.access, constants, loops))
+        if values is not None and not is_float:
             limits = int(values.min()), int(values.max())
     bits = next(
         n for n in (8, 16, 32, 64, 128) if -(1 << n - 1) <= limits[0] and limits[1] < 1 << n - 1
@@ -72,6 +74,13 @@ def _first_plan(
     plain = plan(starts_from_bias=has_bias)
     if not is_float and max(bits, plain.multiplier.field.bits) > plain.multiplier.total.bits:
         return None
+    is_alone = shape.channels == shape.rows.outputs == shape.columns.outputs == 1
+    is_row_by_row = is_alone and shape.group_loops and job.target.is_microcontroller
+    if is_row_by_row and not isinstance(plain.multiplier, AcrossDot):
+        return None  # Nothing is used twice, so packing only costs.
+    if values is not None and can_halve(plain.multiplier, values, shape.activations.factor):
+        scales_totals = isinstance(plain.multiplier, DualDot)
+        return plan(halves_weights=1, starts_from_bias=0 if scales_totals else has_bias)
     if isinstance(plain.multiplier, DualDot) and values is not None:
         if per_channel.bias is not None:
             bias = packing.gather(nest, per_channel.bias, constants, loops[:2]).astype(np.int64)

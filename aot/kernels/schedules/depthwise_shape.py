@@ -43,6 +43,11 @@ class DepthwiseShape(Window):
         return self.weights.factor.values(stored)
 
     def packed_arguments(self, job: Job, constants: Constants) -> tuple[int, ...] | None:
+        """None if the schedules for windows are not to be offered."""
+        # One dot product for each channel, such as SVDF's, gains nothing from being staged.
+        is_one_run = self.rows.positions == self.columns.outputs == self.columns.step == 1
+        if is_one_run and not self.columns.is_padded and job.target.is_microcontroller:
+            return None
         if not packing.can_pack(job, self.weights.access, constants):
             return None
         others = ChannelConstants.find(job, constants, {self.channel_loop}).accesses

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from aot.dialects import arith, tensor
+from aot.dialects import arith, linalg, tensor
 from aot.dialects.scalar_kinds import Kind, kinds
 from aot.dialects.stream import Schedule
 from aot.ir.affine import Affine
-from aot.ir.types import F32, F64, INDEX, element_type, storage_bits
+from aot.ir.types import F32, F64, I8, INDEX, element_type, storage_bits
 from aot.kernels import bodies
 from aot.kernels import loop_ir as ir
 from aot.kernels.evaluator import Evaluator, Point, Preloaded
@@ -18,10 +18,12 @@ from aot.kernels.numerics import legalize
 from aot.kernels.numerics.legalize import Parts
 from aot.kernels.schedules.plan import Constants, Job
 from aot.kernels.schedules.window import NO_LOOP
+from aot.targets.description import DotProduct
 
 KIND = "general"
 _ITERATIONS_PER_WORKGROUP = 4096
 _MOST_UNROLLED_BODY = 12
+_MOST_REPEATED = 28  # on a microcontroller, where a loop costs as much as a third of such a body
 _MOST_SPELLED_REDUCTION = 48
 # A body of so many instructions is a long chain, and a second one beside it fills its waits.
 _INTERLEAVED_BODIES = range(16, 120)
@@ -57,6 +59,20 @@ def natural_lanes(job: Job, nest: Nest) -> int:
     ]
     widest = 1 << (max(8, *widths) - 1).bit_length()
     return max(2, 8 * job.target.vector_bytes // widest)
+
+
+def word_lanes(job: Job, nest: Nest) -> int:
+    """4 where Arm's DSP extension can treat a word as a vector, and otherwise 1."""
+    if job.target.dot_product is not DotProduct.DUAL_16 or not job.target.has_unaligned_access:
+        return 1
+    ops = [op for stage in nest.stages for op in stage.generic.body.entry]
+    only_compares = all(
+        isinstance(op, arith.Constant | linalg.Yield)
+        or (isinstance(op, arith.Scalar) and op.kind in (Kind.MAXSI, Kind.MINSI))
+        for op in ops
+    )
+    only_bytes = all(each.element == I8 for each in (*nest.reads, *nest.outputs))
+    return 4 if only_compares and only_bytes else 1
 
 
 def _spelled_loops(nest: Nest, vector_loop: int) -> list[int]:
@@ -118,6 +134,12 @@ def offer(job: Job) -> Iterator[Schedule]:
         choices += [(loop, 1, 2) for loop in parallel[-1:]]
     elif (parallel or reductions) and repeated <= _MOST_UNROLLED_BODY:
         choices += [((parallel + reductions)[-1], 1, unroll) for unroll in (4, 8)]
+    elif parallel and not reductions and job.target.is_microcontroller and size <= _MOST_REPEATED:
+        choices += [(parallel[-1], 1, unroll) for unroll in (2, 4)]
+    if (word := word_lanes(job, nest)) > 1:
+        unrolls = (1,) if reductions or any(each.guarded_loops for each in nest.reads) else (1, 4)
+        choices += [(loop, word, unroll) for loop in parallel[-1:] for unroll in unrolls]
+        lanes = word
     for loop, width, unroll in choices:
         per_step = nest.iterations(parallel[1:] + reductions) or 1
         tile = width * unroll if parallel[:1] == [loop] else 1
@@ -208,10 +230,13 @@ class GeneralPlan:
             moved = point.moved(loop, start)
             if size == 1:
                 yield from self._tiles(kernel, loops[1:], moved)
-            elif self.lanes > 1:
+            elif self.unroll == 1:
                 yield from self._tiles(kernel, loops[1:], moved.spanning(loop, count))
             else:  # Only the last of the parallel loops, or of the reductions, is unrolled.
-                yield [moved.moved(loop, step) for step in range(count)]
+                yield [
+                    moved.moved(loop, step).spanning(loop, min(self.lanes, count - step))
+                    for step in range(0, count, self.lanes)
+                ]
 
     def _reduce_across_lanes(self, kernel: Evaluator, point: Point, initial: ir.Expr) -> ir.Expr:
         nest, builder, kind = self.nest, kernel.builder, combiner(self.nest)

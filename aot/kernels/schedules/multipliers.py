@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +51,9 @@ class Multiplier:
     def column_bytes(self) -> int:
         """The weights of one step, for one register of channels."""
         return self.lanes * self.depth * self.weight.bits // 8
+
+    def step_bytes(self, columns: int) -> int:
+        return columns * self.column_bytes
 
     @property
     def reach_bytes(self) -> int:
@@ -114,6 +117,10 @@ class Multiplier:
         stored = builder.load(ValueType(self.weight, self.lanes), place, offset)
         return builder.let(elements.resize(stored, self.total))
 
+    def columns(self, builder: LoopBuilder, place: Place, start: int, count: int) -> Iterator[Expr]:
+        """The weights of a step, each loaded only when it is asked for."""
+        return (self.weights(builder, place, start + self.step_bytes(n)) for n in range(count))
+
     def accumulate(self, total: Expr, activation: Expr, weights: Expr) -> Expr:
         return multiply_add(activation, weights, total)
 
@@ -121,21 +128,21 @@ class Multiplier:
         self, builder: LoopBuilder, totals: Totals, activations: Sequence[At], weights: At
     ) -> None:
         """The shorter side of the tile stays in registers while the longer streams past it."""
-        place, start = weights
-        offsets = [start + column * self.column_bytes for column in range(len(totals[0]))]
-        held_weights = len(offsets) <= len(activations)
+        count = len(totals[0])
+        loads = self.columns(builder, *weights, count)
+        held_weights = count <= len(activations)
         rows: dict[int, Expr] = {}
         columns: dict[int, Expr] = {}
         if held_weights:
-            columns = {n: self.weights(builder, place, offset) for n, offset in enumerate(offsets)}
+            columns = dict(enumerate(loads))
         else:
             rows = {n: self.activation(builder, *source) for n, source in enumerate(activations)}
-        pairs = [(pixel, column) for pixel in range(len(totals)) for column in range(len(offsets))]
+        pairs = [(pixel, column) for pixel in range(len(totals)) for column in range(count)]
         for pixel, column in pairs if held_weights else sorted(pairs, key=lambda pair: pair[1]):
             if pixel not in rows:
                 rows[pixel] = self.activation(builder, *activations[pixel])
             if column not in columns:
-                columns[column] = self.weights(builder, place, offsets[column])
+                columns[column] = next(loads)
             total = totals[pixel][column]
             builder.assign(total, self.accumulate(total, rows[pixel], columns[column]))
 
@@ -212,6 +219,10 @@ class DualDot(VectorDot):
             bias[:, 1::2] = 256 * bias[:, 1::2] + bias[:, 0::2]
         return bias.astype(np.int32)
 
+    def _pair_bytes(self, columns: int) -> int:
+        """The weights of two activations, for so many channels."""
+        return self.step_bytes(columns) * 2 // self.depth
+
     def unpack_totals(self, builder: LoopBuilder, totals: Sequence[Expr]) -> list[Expr]:
         return [
             builder.apply(Kind.SHRSI, total - totals[n - 1], 8)
@@ -227,11 +238,14 @@ class DualDot(VectorDot):
         rows = [self.activation(builder, *source) for source in activations]
         self._multiply(builder, totals, rows, *weights)
 
+    def words(self, builder: LoopBuilder, place: Place, offsets: Sequence[int]) -> Iterator[Expr]:
+        return iter([builder.load(ValueType(I32), place, offset) for offset in offsets])
+
     def _multiply(
         self, builder: LoopBuilder, totals: Totals, rows: Sequence[Expr], place: Place, start: int
     ) -> None:
         columns = range(0, len(totals[0]), 2)
-        words = [builder.load(ValueType(I32), place, start + 2 * column) for column in columns]
+        words = self.words(builder, place, [start + self._pair_bytes(n) for n in columns])
         for column, word in zip(columns, words, strict=True):
             for half in (1, 0):
                 is_ready = half and self.is_paired
@@ -264,7 +278,9 @@ class DualDotOnBytes(DualDot):
         words = [self.activation(builder, *source) for source in activations]
         for half in (0, 1):
             rows = [builder.let(ir.WidenBytes(word.type, word, half)) for word in words]
-            self._multiply(builder, totals, rows, place, start + half * 2 * len(totals[0]))
+            self._multiply(
+                builder, totals, rows, place, start + half * self._pair_bytes(len(totals[0]))
+            )
 
 
 def can_pair(weights: Array, activation: Factor, bias: Array | int) -> bool:

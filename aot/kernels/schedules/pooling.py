@@ -1,4 +1,4 @@
-"""Windows without weights, such as pooling's, on a host's vector unit."""
+"""Windows without weights, such as pooling's, with no test for padding at each tap."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from aot.ir.affine import Affine
 from aot.kernels import bodies, elements
 from aot.kernels.evaluator import Evaluator
 from aot.kernels.nest import accesses_of
-from aot.kernels.schedules.general import natural_lanes
+from aot.kernels.schedules.general import natural_lanes, word_lanes
 from aot.kernels.schedules.plan import Constants, Job
-from aot.kernels.schedules.sliding import Slider
+from aot.kernels.schedules.sliding import HOST_INSTRUCTIONS_PER_CYCLE, Slider
 from aot.kernels.schedules.window import Window, match_window
 
 KIND = "pooling"
 _MOST_TAPS_ACROSS = 9
+_MICROCONTROLLER_TILES = (1, 2, 4)
 
 
 def _match(job: Job) -> Window | None:
@@ -35,16 +36,25 @@ def _match(job: Job) -> Window | None:
 
 
 def offer(job: Job) -> Iterator[Schedule]:
-    window = None if job.target.is_microcontroller else _match(job)
-    if window is None or (lanes := natural_lanes(job, window.nest)) == 1:
+    window, target = _match(job), job.target
+    if window is None:
+        return
+    lanes = max(natural_lanes(job, window.nest), word_lanes(job, window.nest))
+    if lanes == 1 and not target.is_microcontroller:
         return
     assert window.nest.update is not None
     per_tap = bodies.instruction_estimate(window.nest.update.generic)
-    slider = Slider(window, job.target.vector_registers // 4, lanes)
-    if slider.is_usable:
-        costs = slider.cost(1, per_tap, 2 + window.nest.finishing_instructions)
+    widths = _MICROCONTROLLER_TILES if target.is_microcontroller else [target.vector_registers // 4]
+    for slider in (Slider(window, width, lanes) for width in widths):
+        if not slider.is_usable:
+            continue
+        cycles, code_bytes = slider.cost(1, per_tap, 2 + window.nest.finishing_instructions)
+        overwrites = job.in_place_overwrites()
+        if target.is_microcontroller:
+            cycles *= HOST_INSTRUCTIONS_PER_CYCLE
+            overwrites += slider.bands.overwrites(job, window.access, is_staged=False)
         parameters = {"tile_columns": slider.tile_columns, "lanes": lanes}
-        yield Schedule(KIND, parameters, *costs, overwrites=job.in_place_overwrites())
+        yield Schedule(KIND, parameters, cycles, code_bytes, overwrites=overwrites)
 
 
 class PoolingPlan:

@@ -1,4 +1,4 @@
-"""Slides a window over a channels-last input where it lies, for hosts.
+"""Slides a window over a channels-last input where it lies.
 
 Channels are the innermost loop, so memory is walked in order. The tiles that touch the padding at
 the sides are spelled out, and a row in the padding takes a branch, so nothing is copied.
@@ -13,12 +13,15 @@ from dataclasses import dataclass
 from aot.dialects.scalar_kinds import Kind
 from aot.kernels import loop_ir as ir
 from aot.kernels.evaluator import Evaluator, Point
+from aot.kernels.loop_builder import LoopBuilder
 from aot.kernels.numerics.legalize import held_as
 from aot.kernels.schedules.banded import Bands
 from aot.kernels.schedules.lookahead import Lookahead
 from aot.kernels.schedules.window import Window, step_of
 
+HOST_INSTRUCTIONS_PER_CYCLE = 3
 _MOST_SPELLED_TILES = 5
+_MOST_SPELLED_ROWS = 3
 
 # Loads the vector at a position of a tile's row of input, or gives None in the padding.
 Reader = Callable[[int], ir.Expr | None]
@@ -74,7 +77,7 @@ class Slider:
             code += 2 * row + count * per_output + 30
         rows = window.nest.iterations(window.outer_loops) * window.rows.outputs
         blocks = -(-window.channels // self.lanes)
-        return round(rows * blocks * instructions / 3), round(5 * code)
+        return round(rows * blocks * instructions / HOST_INSTRUCTIONS_PER_CYCLE), round(5 * code)
 
     def tiles(self, kernel: Evaluator) -> Iterator[Tile]:
         builder, window = kernel.builder, self.window
@@ -105,7 +108,9 @@ class Slider:
         """For the next tile's part of each row that no earlier window has read."""
         rows, columns = self.window.rows, self.window.columns
         size = self.window.access.element.bits // 8
-        if 2 * rows.positions * rows.step * size <= kernel.builder.target.l2_cache_bytes:
+        target = kernel.builder.target
+        is_near = 2 * rows.positions * rows.step * size <= target.l2_cache_bytes
+        if is_near or target.is_microcontroller:
             return []
         width = count * columns.stride * columns.step * size
         ahead = columns.span(count) * columns.step * size
@@ -125,13 +130,13 @@ class Slider:
         builder, rows, access = kernel.builder, self.window.rows, self.window.access
         type_ = ir.ValueType(held_as(access.element)[0], tile.points[0].lanes)
         size = access.element.bits // 8
-        with builder.loop(rows.taps, hint="tap") as tap:
+        for tap in self._row_taps(builder):
             position = tile.top + tap * rows.dilation - rows.valid.start
             is_inside = ir.apply(Kind.CMPI_ULT, position, len(rows.valid))
             with builder.when(is_inside) if rows.is_padded else nullcontext():
                 row = builder.cursor(tile.corner, tap * (rows.dilation * rows.step * size), "row")
 
-                def read(position: int) -> ir.Expr | None:
+                def read(position: int, row: ir.Cursor = row) -> ir.Expr | None:
                     offset = position * self.window.columns.step * size
                     return builder.load(type_, row, offset) if position in tile.valid else None
 
@@ -139,6 +144,14 @@ class Slider:
             if rows.is_padded and not skips_padding:
                 with builder.otherwise():
                     yield tap, lambda _: None
+
+    def _row_taps(self, builder: LoopBuilder) -> Iterator[ir.Expr]:
+        count = self.window.rows.taps
+        if builder.target.is_microcontroller and count <= _MOST_SPELLED_ROWS:
+            yield from map(ir.as_index, range(count))
+            return
+        with builder.loop(count, hint="tap") as tap:
+            yield tap
 
     def uses(self, tile: Tile) -> dict[int, list[tuple[int, int]]]:
         """For each position of a row, in order, the columns that read it and with which tap."""

@@ -16,6 +16,7 @@ from tests.support.lowering import lower
 
 IS_EXHAUSTIVE = os.environ.get("AOT_EVERY_CANDIDATE") == "1"
 SOME_LAYERS = ["conv_padded", "conv_pointwise", "dense", "depthwise_padded", "depthwise_strided"]
+HALVED = ["conv_int4", "dense_int4", "dense_half_floats"]
 BUILDS = {
     "host": ({}, LAYER_NAMES),
     "cortex-m4": (
@@ -26,10 +27,10 @@ BUILDS = {
     "portable-c": ({"kernels": "c"}, [*SOME_LAYERS, "conv_int16", "conv_float"]),
     "cortex-m55": (
         {"target": "cortex-m55"},
-        [*SOME_LAYERS, "conv_strided_first_layer", "conv_with_a_table"],
+        [*SOME_LAYERS, "conv_strided_first_layer", "conv_with_a_table", "max_pool", *HALVED],
     ),
     "cortex-m0plus": ({"target": "cortex-m0plus"}, ["conv_padded", "depthwise_strided"]),
-    "rv32imac": ({"target": "rv32imac"}, ["conv_padded", "depthwise_strided"]),
+    "rv32imac": ({"target": "rv32imac"}, ["conv_padded", "depthwise_strided", "dense_int4"]),
 }
 
 
@@ -112,7 +113,7 @@ def test_every_candidate_computes_the_layer(name):
         ("cortex-m4", "conv_padded", "contraction"),
         ("cortex-m4", "conv_int16", "contraction"),
         ("cortex-m4", "depthwise_padded", "depthwise-planes"),
-        ("cortex-m4", "average_pool", "general"),
+        ("cortex-m4", "average_pool", "pooling"),
         ("cortex-m55", "depthwise_padded", "depthwise-strips"),
         ("portable-c", "depthwise_padded", "depthwise-planes"),
     ],
@@ -131,6 +132,10 @@ def test_layers_get_their_tuned_schedule(name, layer_name, kind):
         ("cortex-m4", "huge_bias", "starts_from_bias", False),
         ("cortex-m55", "conv_strided_first_layer", "copies_patches", True),
         ("cortex-m55", "conv_pointwise", "copies_patches", False),
+        ("cortex-m4", "conv_int4", "halves_weights", True),
+        ("cortex-m4", "dense_half_floats", "halves_weights", True),
+        ("cortex-m4", "totals_past_24_bits", "halves_weights", False),
+        ("host", "dense_int4", "halves_weights", False),
         ("host", "depthwise_past_exact_floats", "sums_floats", False),
     ],
 )
