@@ -136,6 +136,9 @@ def _shrink_terms(shares: linalg.Generic, divide: arith.Scalar) -> bool:
         return False
     if not generics.is_map(powers) or len(powers.results) > 1:
         return False
+    is_probed = any(op.attributes for op in sums.find(arith.Scalar))
+    if is_probed or not scalar_op(powers.yielded[0], Kind.EXP):
+        return False
     if _readers(powers.result) != {sums, shares} or _readers(sums.result) != {shares}:
         return False
     start = generics.uniform_element(sums.outputs[0])

@@ -96,7 +96,11 @@ class GraphScope:
     ) -> list[Tensor]:
         names = [f"in{at}" if each else "" for at, each in enumerate(inputs)]
         outputs = [f"out{at}" for at in range(results)]
-        proto = onnx.helper.make_node(type_, names, outputs, **attributes)
+        proto = onnx.helper.make_node(type_, names, outputs)
+        try:
+            proto.attribute.extend(onnx.helper.make_attribute(*each) for each in attributes.items())
+        except TypeError:
+            raise ModelError("one of its attributes has the wrong type") from None
         operator = Operator(type_, names, outputs, dict(attributes), proto=proto)
         scope = GraphScope(builder, {"": _OPSET_OF_CALLS}, None)
         scope.run(Graph(list(map(Port, names)), [], [operator], {}), inputs)

@@ -185,7 +185,7 @@ class Node:
     def wants(self, position: int) -> bool:
         return any(self.operator.outputs[position : position + 1])
 
-    def call(self, type_: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:
+    def call(self, type_: str, /, *inputs: Tensor | None, **attributes: Any) -> Tensor:
         """The result of a standard operator, for a converter that is defined in terms of those."""
         return self.scope.call(type_, inputs, attributes, self.builder, 1)[0]
 

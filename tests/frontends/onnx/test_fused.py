@@ -49,6 +49,8 @@ def test_a_fused_operator_agrees_with_onnx_runtime(nodes):
     ("nodes", "cause"),
     [
         ("y = MS.QuickGelu<beta = 1.0>(x)", "its attribute 'beta' is not supported"),
+        ("y = MS.FusedGemm<type_ = 1>(m, m)", "it has no attribute 'type_'"),
+        ("y = MS.FusedGemm<alpha = g () => () {}>(m, m)", "has the wrong type"),
         ("y = MS.QuickGelu(x, b)", "more than 1 inputs"),
         ("h, y = MS.SkipLayerNormalization(x, s, g)", "it has no output 1"),
     ],

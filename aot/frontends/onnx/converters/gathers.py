@@ -14,6 +14,7 @@ from aot.frontends.builders.elementwise import elementwise
 from aot.frontends.builders.number import Formula, Number, as_body, element_at, loop_counter
 from aot.frontends.builders.tensors import (
     Sizes,
+    check_when_run,
     checked_axis,
     element_of,
     filled,
@@ -164,6 +165,9 @@ def masked_fill(node: Node) -> Tensor:
     builder, shape, rank = node.builder, node.shape(), node.rank(1)
     fits = shapes_may_be_equal(shape[:rank], node.shape(1))
     node.require(fits, f"its mask {shape_text(node.shape(1))} does not fit {shape_text(shape)}")
+    problem = f"the mask of {node.operator.label!r} does not have the shape of its tensor"
+    for own, wanted in zip(node.shape(1), shape, strict=False):
+        check_when_run(builder, own, wanted, problem)
     flags = cast_to(node, node.tensor(1), np.dtype(bool)).read(builder)
     mask = reshape(builder, flags, node.shape(1) + [1] * (len(shape) - rank))
     number = Tensor.of_array(node.array(2).reshape(()))
