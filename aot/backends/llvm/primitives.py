@@ -28,11 +28,24 @@ _PMADDWD = {4: "x86.sse2.pmadd.wd", 8: "x86.avx2.pmadd.wd", 16: "x86.avx512.pmad
 
 
 def apply(code: Instructions, kind: Kind, args: Sequence[Operand], type_: ValueType) -> Operand:
-    if not code.target.has_helium:
+    if code.target.architecture != "arm" or code.target.is_thumb_1:
         return _apply(code, kind, args, type_)
-    result = helium.apply(code, kind, args) or _apply(code, kind, args, type_)
+    result = helium.apply(code, kind, args) if code.target.has_helium else None
+    result = result or _saturate_first(code, kind, args) or _apply(code, kind, args, type_)
     code.arguments[kind, result] = args
     return result
+
+
+def _saturate_first(code: Instructions, kind: Kind, args: Sequence[Operand]) -> Operand | None:
+    """Of a clamp that ends at 127, one instruction does that end, and the shift before it too."""
+    word = ValueType(I32)
+    if kind is not Kind.MINSI or args[1] != constant(word, 127):
+        return None
+    value, low = code.arguments.get((Kind.MAXSI, args[0]), args)
+    if low not in (constant(word, number) for number in range(-127, 127)):
+        return None
+    saturated = code.intrinsic("smin", code.intrinsic("smax", value, constant(word, -128)), args[1])
+    return code.intrinsic("smax", saturated, low)
 
 
 def _apply(code: Instructions, kind: Kind, args: Sequence[Operand], type_: ValueType) -> Operand:
@@ -131,10 +144,11 @@ def dot(
         case DotProduct.QUADS_8, 8, 4:
             fields = (code.reinterpret(side, I8) for side in (left, right))
             return code.call(type_, "llvm.aarch64.neon.sdot.v4i32.v16i8", total, *fields)
-        case DotProduct.ACROSS_8, 8, 4 if type_.lanes == 1:
-            fields = (code.reinterpret(side, I8) for side in (left, right))
+        case DotProduct.ACROSS_8, 8 | 16, 4 if type_.lanes == 1:
+            fields = (code.reinterpret(side, IntegerType(bits)) for side in (left, right))
             signed_sum = ["i32 0"] * 3
-            return code.call(type_, "llvm.arm.mve.vmldava.v16i8", *signed_sum, total, *fields)
+            name = f"llvm.arm.mve.vmldava.v{128 // bits}i{bits}"
+            return code.call(type_, name, *signed_sum, total, *fields)
     sides = ((left, "zext" if is_left_unsigned else "sext"), (right, "sext"))
     fields = (code.resize(code.reinterpret(side, IntegerType(bits)), I32, by) for side, by in sides)
     products = code.binary("mul", *fields)

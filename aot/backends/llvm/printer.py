@@ -18,7 +18,7 @@ _ATTRIBUTES = 'nounwind "no-builtins" "warn-stack-size"="0"'
 _HELD_REGISTERS = {
     "arm": ("r12", "lr", *(f"r{number}" for number in range(11, 3, -1))),
     # Two cursors, and then totals, which can be only in even registers.
-    "helium": ("r11", "r9", "lr", *(f"r{number}" for number in range(12, -1, -2))),
+    "helium": ("r11", "r7", "lr", *(f"r{number}" for number in range(12, -1, -2))),
     "riscv": tuple(f"x{number}" for number in (*range(31, 14, -1), 9, 7, 6)),
 }
 PLACEHOLDER_BYTES = 32

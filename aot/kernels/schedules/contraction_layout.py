@@ -52,6 +52,7 @@ class Tiling:
     unroll: int = 1
     halves_weights: int = 0  # they are stored as nibbles, or as f16
     # Where a whole vector is summed into a scalar:
+    sums_halfwords: int = 0  # it is a vector of i16, if either factor needs that
     finish_lanes: int = 1  # so many channels' totals go into one vector for the epilogue
     copies_patches: int = 0  # a tile's windows are first copied to one run each, to fill the steps
     # On hosts, which have caches and threads:
@@ -88,6 +89,7 @@ class ContractionLayout:
             has_packed_weights=self.has_packed_weights,
             is_paired=bool(self.tiling.is_paired),
             is_staged=bool(self.tiling.is_staged),
+            sums_halfwords=bool(self.tiling.sums_halfwords),
         )
         return halved(multiplier) if self.tiling.halves_weights else multiplier
 

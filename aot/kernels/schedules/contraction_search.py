@@ -67,7 +67,7 @@ def _first_plan(
     )
 
     def plan(**facts: int) -> ContractionLayout:
-        tiling = asdict(Tiling(which, bits, **facts))
+        tiling = asdict(Tiling(which, bits, sums_halfwords=int(job.target.has_helium), **facts))
         return ContractionLayout(job, Schedule(KIND, tiling, packed=tuple(sorted(packed))))
 
     has_bias = int(per_channel.bias is not None)

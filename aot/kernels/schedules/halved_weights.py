@@ -110,6 +110,8 @@ def can_halve(multiplier: Multiplier, weights: Array, activation: Factor) -> boo
         return bool(is_in_range and (weights.astype(np.float16) == weights).all())
     if multiplier.total != I32 or multiplier.lanes > 1 or weights.shape[1] == 1:
         return False
+    if isinstance(multiplier, AcrossDot) and multiplier.field != I8:
+        return False
     largest = 16 * 8 * weights.shape[2] * max(map(abs, activation.limits))
     return bool(weights.min() >= -8 and weights.max() <= 7 and largest < 1 << 31)
 

@@ -173,11 +173,13 @@ class AcrossDot(VectorDot):
 
     @property
     def reach_bytes(self) -> int:
-        return 512
+        return 512 if self.weight == self.field else 128
 
     def weights(self, builder: LoopBuilder, place: Place, offset: int) -> Expr:
         """As words, since a load of words reaches four times as far as one of bytes."""
-        return builder.load(ValueType(I32, self.depth // 4), place, offset)
+        if self.weight != self.field:
+            return super().weights(builder, place, offset)
+        return builder.load(ValueType(I32, self.column_bytes // 4), place, offset)
 
     def fits(self, pixels: int, columns: int) -> bool:
         # Only the even registers can hold a total.
@@ -185,7 +187,7 @@ class AcrossDot(VectorDot):
 
     def activation(self, builder: LoopBuilder, place: Place, offset: ir.Index) -> Expr:
         return builder.let(
-            ir.reinterpret(builder.load(ValueType(I8, self.depth), place, offset), I32)
+            ir.reinterpret(builder.load(ValueType(self.field, self.depth), place, offset), I32)
         )
 
 
@@ -300,6 +302,7 @@ def choose_multiplier(
     has_packed_weights: bool,
     is_paired: bool = False,
     is_staged: bool = True,
+    sums_halfwords: bool = False,
 ) -> Multiplier:
     """`weight` is the narrowest type that holds the weights."""
     lanes = max(1, target.vector_bytes * 8 // total.bits)
@@ -320,4 +323,6 @@ def choose_multiplier(
                 return VectorDot(target, total, I8, weight, lanes, 4)
             case DotProduct.ACROSS_8, 8, 8:
                 return AcrossDot(target, total, I8, weight, 1, target.vector_bytes)
+            case DotProduct.ACROSS_8, _, 8 | 16 if sums_halfwords:
+                return AcrossDot(target, total, I16, weight, 1, target.vector_bytes // 2)
     return Multiplier(target, total, field, weight, lanes)

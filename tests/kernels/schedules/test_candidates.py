@@ -27,7 +27,14 @@ BUILDS = {
     "portable-c": ({"kernels": "c"}, [*SOME_LAYERS, "conv_int16", "conv_float"]),
     "cortex-m55": (
         {"target": "cortex-m55"},
-        [*SOME_LAYERS, "conv_strided_first_layer", "conv_with_a_table", "max_pool", *HALVED],
+        [
+            *SOME_LAYERS,
+            "conv_strided_first_layer",
+            "conv_with_a_table",
+            "conv_int16",
+            "max_pool",
+            *HALVED,
+        ],
     ),
     "cortex-m0plus": ({"target": "cortex-m0plus"}, ["conv_padded", "depthwise_strided"]),
     "rv32imac": ({"target": "rv32imac"}, ["conv_padded", "depthwise_strided", "dense_int4"]),

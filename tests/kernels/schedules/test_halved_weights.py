@@ -1,0 +1,31 @@
+"""Narrow weights stay narrow in a microcontroller's flash. test_candidates.py checks results."""
+
+import numpy as np
+import pytest
+
+import aot
+from tests.support.tflite_models import Graph
+
+UNITS, DEPTH = 32, 128
+
+
+def constant_bytes(graph, result, target):
+    return aot.compile(graph.build(result), target=target).manifest["constant_bytes"]
+
+
+@pytest.mark.parametrize("target", ["cortex-m0plus", "cortex-m4", "cortex-m55", "rv32imac"])
+def test_int4_weights_take_half_a_byte(target):
+    graph = Graph()
+    result = graph.dense(graph.input((1, DEPTH), "int8"), UNITS, weight_type="int4")
+    assert constant_bytes(graph, result, target) <= UNITS * (DEPTH // 2 + 12)
+
+
+@pytest.mark.parametrize(("type_", "size"), [("float16", 2), ("float32", 4)])
+def test_only_float16_weights_take_two_bytes(type_, size):
+    graph = Graph()
+    weights = graph.constant(np.random.default_rng(0).standard_normal((UNITS, DEPTH)), type_)
+    if type_ == "float16":
+        weights = graph.operator("DEQUANTIZE", [weights], graph.tensor(weights.shape, "float32"))
+    operands, output = [graph.input((1, DEPTH)), weights, None], graph.tensor((1, UNITS), "float32")
+    result = graph.operator("FULLY_CONNECTED", operands, output, "FullyConnected")
+    assert constant_bytes(graph, result, "cortex-m4") == UNITS * DEPTH * size
