@@ -4,20 +4,21 @@ Both are called from Python and take turns. aot's calls copy their inputs and re
 them on the device. IREE gets the better of its default target and of --iree-target, among those
 that give the right result. Results are compared with NumPy's and TFLite Micro's.
 
-IREE's threads spin while they wait for lavapipe, and take its cores from every contender, so the
-race runs with them at idle priority. That can delay IREE itself, so it is also timed before, and
-gets the better time. Each contender's fastest call shows what it takes when nothing delays it.
+A thread of IREE's spins while it waits for lavapipe, and would take a core from every contender. So
+each has a process of its own, which is stopped between its turns. IREE also runs with that thread
+at idle priority, and gets the better time. The fastest call shows what each takes undisturbed.
 """
 
 import argparse
+import contextlib
 import functools
 import os
 import subprocess
 import sys
 import threading
 import time
-import timeit
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -25,11 +26,10 @@ import aot
 from aot.targets.gpus import DEFAULT_GPU
 from aot.targets.local_gpu import local_gpu
 from benchmarks import peers
-from benchmarks.host import median_seconds
 from benchmarks.suite import FLOAT_MODELS, agrees, difference, model_path, print_table
+from benchmarks.taking_turns import Isolated
 from tests.support.oracles import random_inputs, run_micro
 
-SEARCH_SECONDS = 3
 SIZE = 512
 MATMUL = f"matmul_{SIZE}"
 _MATRIX = f"tensor<{SIZE}x{SIZE}xf32>"
@@ -60,18 +60,16 @@ def ours(model, arrays, gpu):
     return peers.Contender(call, call())
 
 
-def theirs(model, arrays, expected, gpu):
-    """Nothing, if IREE cannot compile the model for `gpu` or gives a wrong result."""
+def theirs(model, arrays, gpu, demotes):
     flags = ("--iree-hal-target-device=vulkan", f"--iree-vulkan-target={gpu}")
     try:
         contender = peers.iree_contender(model, arrays, flags, "vulkan")
     except (subprocess.CalledProcessError, RuntimeError, ValueError) as error:
         print(f"IREE fails for {gpu}: {error}", file=sys.stderr)
-        return []
-    if agrees(contender.result, expected):
-        return [contender]
-    print(f"IREE's result is wrong for {gpu}", file=sys.stderr)
-    return []
+        return None
+    if demotes:
+        demote_spinning_threads()
+    return contender
 
 
 def demote_spinning_threads():
@@ -82,11 +80,23 @@ def demote_spinning_threads():
             os.sched_setscheduler(int(task.name), os.SCHED_IDLE, os.sched_param(0))
 
 
-def fastest_seconds(contender):
-    timer, times = timeit.Timer(contender.call), []
-    while sum(times) < SEARCH_SECONDS:
-        times.append(timer.timeit(1))
-    return min(times)
+def race(model, arrays, expected, iree_target, rounds):
+    """Our two builds, and those of IREE's that are right, with the times of their calls."""
+    with contextlib.ExitStack() as stack:
+
+        def started(make, *settings):
+            return stack.enter_context(contextlib.closing(Isolated(make, model, arrays, *settings)))
+
+        own, others = [started(ours, gpu) for gpu in (DEFAULT_GPU, "local")], []
+        for gpu in dict.fromkeys((DEFAULT_GPU, iree_target)):
+            for each in (started(theirs, gpu, demotes) for demotes in (False, True)):
+                if each.result is not None and agrees(each.result, expected):
+                    others.append(each)
+                elif each.result is not None:
+                    print(f"IREE's result is wrong for {gpu}", file=sys.stderr)
+        for each in (own + others) * rounds:
+            each.take_turn()
+        return own, others
 
 
 def row(name, baseline, local, *others):
@@ -106,15 +116,11 @@ def main():
     wrong = []
     for name in arguments.models:
         model, arrays, expected = case(name)
-        own = [ours(model, arrays, gpu) for gpu in (DEFAULT_GPU, "local")]
-        targets = dict.fromkeys((DEFAULT_GPU, arguments.iree_target))
-        others = [each for gpu in targets for each in theirs(model, arrays, expected, gpu)]
-        undemoted = median_seconds(others, arguments.rounds)
-        demote_spinning_threads()
-        times = median_seconds(own + others, arguments.rounds)
+        own, others = race(model, arrays, expected, arguments.iree_target, arguments.rounds)
+        times = [each.seconds for each in own + others]
         error = max(difference(each.result, expected) for each in own)
-        medians.append((*row(name, *times, *undemoted), f"{error:.1g}"))
-        fastest.append(row(name, *map(fastest_seconds, own + others)))
+        medians.append((*row(name, *map(median, times)), f"{error:.1g}"))
+        fastest.append(row(name, *map(min, times)))
         if not all(agrees(each.result, expected) for each in own):
             wrong.append(name)
     place = f"on {local_gpu().arch}, with {peers.cpu_name()}"
