@@ -13,6 +13,7 @@ from aot.frontends.builders import movement
 from aot.frontends.builders.elementwise import broadcast, broadcast_shape
 from aot.frontends.builders.number import loop_counter
 from aot.frontends.builders.tensors import check_when_run, may_be_equal, reshape, shape_text
+from aot.frontends.onnx.model import UnitAxes
 from aot.frontends.onnx.node import Node
 from aot.frontends.onnx.reader import dtype_of
 from aot.frontends.onnx.registry import converter
@@ -58,9 +59,11 @@ def flatten(node: Node) -> Value:
 
 
 def _unit_axes(node: Node) -> list[int]:
-    """A result's rank is fixed, so a call fails if a dynamic dimension turns out to be 1 too."""
-    builder = node.builder
-    for axis, extent in enumerate(node.shape()):
+    """A result's rank is fixed, so a call fails where keeping a dynamic 1 would do harm."""
+    builder, harmless = node.builder, node.operator.harmless_units
+    kept = [(axis, extent) for axis, extent in enumerate(node.shape()) if extent != 1]
+    unchecked = {UnitAxes.NONE: 0, UnitAxes.FIRST: 1, UnitAxes.ANY: len(kept)}[harmless]
+    for axis, extent in kept[unchecked:]:
         if isinstance(extent, Value):
             problem = (
                 f"Squeeze {node.operator.label!r} has no axes, and its dynamic dimension {axis}"
