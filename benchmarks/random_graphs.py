@@ -29,7 +29,8 @@ from tests.support.oracles import OracleError
 
 _MACHINE_WEIGHTS = dict.fromkeys(MACHINES, 1) | {"host": 6, "cortex-m4": 2}
 # A graph of many elements would keep an emulator for minutes, and reach nothing new there.
-_WEIGHTS_IF_LARGE = {"host": 12, "avx512": 3, "x86-64-v2": 1, "vulkan": 1, "vulkan-local": 1}
+_WEIGHTS_IF_LARGE = {"host": 9, "avx2": 3, "avx512": 3, "x86-64-v2": 1}
+_WEIGHTS_IF_LARGE |= {"vulkan": 1, "vulkan-local": 1}
 _LARGE_ELEMENTS = 200_000
 _LONGEST_SECONDS = 600
 

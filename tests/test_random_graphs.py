@@ -18,12 +18,15 @@ from tests.support.lowering import require_toolchain
 from tests.support.tools import REPOSITORY
 from tests.support.vulkan import require_vulkan
 
-# The seed, its form, the build, and what that must reach to be worth its time.
+# The seed, its form, the build, and what that must reach to be worth its time. The host's
+# schedules depend on its CPU, so a case that needs one names a machine.
 CASES = [
-    (25, "onnx", "host", "aot-flow-fold-scales", "winograd", "pooling"),
-    (25, "int8", "host", "aot-flow-fold-zero-points", "winograd"),
-    (29, "onnx-open", "host", "aot-flow-propagate-layouts", "depthwise-sliding, dynamic"),
-    (42, "onnx-open", "host", "contraction, shares_blocks", "open-contraction, dynamic"),
+    (25, "onnx", "avx2", "aot-flow-fold-scales", "winograd", "pooling"),
+    (25, "int8", "avx2", "aot-flow-fold-zero-points", "winograd"),
+    (29, "onnx-open", "avx2", "aot-flow-propagate-layouts", "depthwise-sliding, dynamic"),
+    (42, "onnx-open", "avx2", "contraction, shares_blocks", "open-contraction, dynamic"),
+    (25, "int8", "host"),
+    (42, "onnx-open", "host"),
     (30, "float32", "host/c/size"),
     (30, "int8", "x86-64-v2/llvm/any"),
     (44, "int8", "avx512"),
@@ -84,12 +87,12 @@ def skips_the_last_column(runs):
     ("owner", "name", "fault", "seed", "form", "machine"),
     [
         (fold_scales, "_step", shifts_the_wrong_way, 20, "onnx", "interpreter"),
-        (winograd_layout.WinogradLayout, "weight_values", loses_one_weight, 25, "int8", "host"),
-        (sliding.Slider, "runs", skips_the_last_column, 44, "onnx", "host"),
+        (winograd_layout.WinogradLayout, "weight_values", loses_one_weight, 25, "int8", "avx2"),
+        (sliding.Slider, "runs", skips_the_last_column, 44, "onnx", "avx2"),
     ],
 )
 def test_a_planted_fault_is_found(owner, name, fault, seed, form, machine, monkeypatch):
-    require_toolchain("host")
+    require_toolchain("x86-64-v3")
     monkeypatch.setattr(owner, name, fault(getattr(owner, name)))
     assert "differs" in wrong_result(sample(seed, form), Build(machine))
 
